@@ -1,0 +1,1 @@
+"""AFRA: a sequential recommender for shops."""

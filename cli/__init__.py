@@ -1,0 +1,1 @@
+"""The `afra` command, a module per subcommand."""

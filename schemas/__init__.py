@@ -1,0 +1,1 @@
+"""What crosses a boundary: config, catalogue, sequences, requests, model folders and metrics."""

@@ -1,0 +1,65 @@
+"""What an export says about itself. It lies in the SavedModel's `assets.extra`, which TF Serving leaves alone."""
+
+from typing import Any
+
+from msgspec import Struct
+from upath import UPath
+
+from afra.schemas.errors import InputError
+from afra.schemas.files import read_json, write_json
+
+FORMAT_VERSION = 1
+CARD = "assets.extra/afra.json"
+EMBEDDINGS = "assets.extra/embeddings.parquet"  # transformer kinds: `id` and `embedding` of each recommendable item
+
+
+class CurvePoint(Struct):
+    step: int
+    seconds: float
+    loss: float
+    validation: float | None  # NDCG over the whole ranking of the validation cases
+
+
+class Training(Struct, kw_only=True):
+    """How the evaluated model was fitted."""
+
+    seconds: float = 0.0
+    steps: int = 0
+    stopped_because: str = ""
+    warm_started: bool = False
+    curve: list[CurvePoint] = []
+
+
+class ModelCard(Struct, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    name: str
+    kind: str
+    entities: list[str]  # the recommended one first
+    context: list[str]
+    filters: list[str]
+    settings: dict[str, Any]
+    learned_until: int | None  # the time of the last event learned from; None without times
+    training: Training
+    evaluated_version: int | None = None  # its twin under evaluated/; set when it is pushed
+
+
+class _Version(Struct):
+    format_version: int
+
+
+def read_card(model: UPath) -> ModelCard:
+    if not (model / CARD).exists():
+        raise InputError(f"{model} is not a model that AFRA exported: it has no {CARD}")
+    if (version := read_json(model / CARD, _Version).format_version) > FORMAT_VERSION:
+        raise InputError(f"{model} has format {version}, and this AFRA reads up to {FORMAT_VERSION}: upgrade it")
+    return read_json(model / CARD, ModelCard)
+
+
+def write_card(model: UPath, card: ModelCard) -> None:
+    write_json(model / CARD, card)
+
+
+def versions(folder: UPath) -> list[UPath]:
+    """The numbered versions of one model, oldest first. TF Serving serves the last."""
+    found = [path for path in folder.iterdir() if path.name.isdecimal()] if folder.is_dir() else []
+    return sorted(found, key=lambda path: int(path.name))

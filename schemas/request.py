@@ -1,0 +1,31 @@
+"""The fields of a serving request, and its limits. Each context column is a further field that holds one string."""
+
+from typing import NamedTuple
+
+DEFAULT_K = 30
+MAX_K = 1_000
+MAX_HISTORY = 5_000
+MAX_LISTED = 100_000  # in each of candidates, exclude, shown and filter
+MAX_BATCH = 1_024
+
+
+class Field(NamedTuple):
+    type: type[str] | type[int]
+    limit: int  # the most values that it holds
+
+
+REQUEST_FIELDS = {
+    "item_id": Field(str, MAX_HISTORY),
+    "entity": Field(str, MAX_HISTORY),
+    "action": Field(str, MAX_HISTORY),
+    "timestamp": Field(int, MAX_HISTORY),
+    "now": Field(int, 1),
+    "k": Field(int, 1),
+    "candidates": Field(str, MAX_LISTED),
+    "exclude": Field(str, MAX_LISTED),
+    "filter": Field(str, MAX_LISTED),
+    "similar_to": Field(str, 1),
+    "similar_to_entity": Field(str, 1),
+    "half_life_days": Field(int, 1),
+    "shown": Field(str, MAX_LISTED),
+}
