@@ -1,10 +1,35 @@
 """The entry point. Each command imports TensorFlow, Beam or TFX inside its function, so that --help answers at once."""
 
-import sys
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
 
+import click
 import typer
+from typer.core import TyperCommand, TyperOption
 
-from afra.schemas.errors import AfraError
+from afra.pipeline.console import exit_on_failure, show_progress
+
+# Each is a function in the module of the same name.
+COMMANDS = {
+    "Start": ("demo", "simulate", "init", "check"),
+    "Train": ("run", "refresh", "compile", "runners"),
+    "Use": ("recommend", "serve", "embeddings", "kpi"),
+}
+
+
+class _Command(TyperCommand):
+    """Gives every command --verbose, and sets up the log before the command starts."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        about = "Also show the libraries' logs, and tracebacks."
+        self.params.append(TyperOption(param_decls=["--verbose"], is_flag=True, default=False, help=about))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        show_progress(ctx.params.pop("verbose"))
+        return super().invoke(ctx)
+
 
 app = typer.Typer(
     help="A sequential recommender for shops, from event log to TF Serving.",
@@ -12,11 +37,13 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+app.callback()(lambda: None)
+for _panel, _names in COMMANDS.items():
+    for _name in _names:
+        if find_spec(f"afra.cli.{_name}"):
+            app.command(cls=_Command, rich_help_panel=_panel)(getattr(import_module(f"afra.cli.{_name}"), _name))
 
 
 def main() -> None:
-    try:
+    with exit_on_failure():
         app()
-    except AfraError as error:
-        print(f"afra: {error}", file=sys.stderr)
-        sys.exit(error.exit_status)

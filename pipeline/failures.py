@@ -1,0 +1,30 @@
+"""Finds the cause that a user can act on inside whatever Beam, TFX or TensorFlow raised."""
+
+import re
+
+from afra.schemas import errors
+from afra.schemas.errors import AfraError
+
+_BEAM_SUFFIX = re.compile(r" \[while running '.*", re.DOTALL)
+# A Beam worker in another process sends back its traceback as text, which ends with the error.
+_FROM_WORKER = re.compile(r".*^afra\.schemas\.errors\.(\w+): (.*)", re.DOTALL | re.MULTILINE)
+# Python, TensorFlow, Arrow, DuckDB and SQLite each have their own type for this, but share the words.
+_FULL_DISK = re.compile("No space left on device|Disk quota exceeded|database or disk is full")
+
+
+def explain(error: BaseException) -> AfraError | None:
+    """None for a failure that nothing foresaw."""
+    cause: BaseException | None = error
+    while cause is not None:
+        text = _BEAM_SUFFIX.sub("", str(cause)).strip()
+        if full := _FULL_DISK.search(text):
+            return AfraError(
+                f"the disk is full ({full[0]}). No served version was harmed. "
+                "Free some space, in the output folder and the temporary one, and run again."
+            )
+        if isinstance(cause, AfraError):
+            return type(cause)(text)
+        if sent := _FROM_WORKER.match(text):
+            return getattr(errors, sent[1], AfraError)(sent[2])
+        cause = cause.__cause__ or cause.__context__
+    return AfraError(str(error)) if isinstance(error, OSError) else None
