@@ -1,0 +1,91 @@
+"""The Evaluator's two entry points."""
+
+import logging
+from collections.abc import Callable
+
+import apache_beam as beam
+import numpy as np
+from upath import UPath
+
+from afra.components.asking import RequestWriter, batched
+from afra.components.evaluator.list_properties import run_column
+from afra.components.evaluator.results import model_metrics
+from afra.components.evaluator.scoring import Job, score_models
+from afra.components.records import read_blocks
+from afra.schemas.config import Config
+from afra.schemas.dataset import Dataset
+from afra.schemas.errors import AfraError, InputError
+from afra.schemas.files import write_json
+from afra.schemas.metrics import METRICS_FILE, REPORT_FILE, Metrics
+from afra.schemas.model_card import read_card
+from afra.serving.client import Recommender
+
+_log = logging.getLogger(__name__)
+
+
+def evaluate(
+    config: Config,
+    dataset: Dataset,
+    models: dict[str, UPath],
+    served_twins: dict[str, UPath],
+    destination: UPath,
+    make_pipeline: Callable[[], beam.Pipeline] = beam.Pipeline,
+) -> Metrics:
+    """Scores and judges `models`, one of which is of the popularity kind, and writes the metrics and the report.
+
+    `served_twins` holds, under a model's name, the evaluated export of the version that it would replace.
+    """
+    catalogue = dataset.catalogue
+    cards = {name: read_card(folder) for name, folder in models.items()}
+    judged = {name: twin for name, twin in served_twins.items() if name in cards and cards[name].kind != "popularity"}
+    twins, known_until, unfit = _usable_twins(judged, dataset)
+    job = Job(str(dataset.folder), {n: str(m) for n, m in models.items()}, twins, known_until, run_column(config))
+    _log.info("Asking %s about the test cases", ", ".join(models))
+    tally = score_models(job, destination / "tally.partial", make_pipeline)
+    if not tally.users:
+        raise InputError(f"No test case is left to evaluate; {tally.unavailable:,} have an item that is unavailable")
+    tally.twin_failures |= unfit
+    metrics = Metrics(
+        models=model_metrics(tally, catalogue, cards, list(twins), config.evaluation.tolerance, None),
+        users=tally.users,
+        unavailable_cases=tally.unavailable,
+        test_period=(tally.period[0], tally.period[1]) if tally.period else None,
+    )
+    write_json(destination / METRICS_FILE, metrics)
+    (destination / REPORT_FILE).write_text("")
+    return metrics
+
+
+def check_export(dataset: Dataset, model: UPath) -> None:
+    """Raises unless `model` gives finite scores and a list that is not empty, to a new customer and to sample users."""
+    block = next(read_blocks(dataset.record_files))
+    last = (block.starts + block.lengths - 1)[:64]
+    # The catalogue's newest moment rather than the clock's, so that a log dated in the future passes too.
+    now = max(block.time.max(), dataset.catalogue.target.created.max()) if dataset.catalogue.timed else None
+    sampled = RequestWriter(dataset.catalogue).requests(block, last, last + 1, now=now)
+    recommender = Recommender(model)
+    answers = [recommender.run(batch) for batch in ([recommender.encode({"now": int(now or 0)})], *batched(sampled))]
+    if not all(np.isfinite(scores).all() for _, scores in answers):
+        raise AfraError(f"{model} is not pushed: some of its scores are not finite numbers")
+    # With `seen: drop` one user may have seen everything, but a new customer has not.
+    new_customer, *users = ((classes != b"").any() for classes, _ in answers)
+    if not (new_customer and any(users)):
+        raise AfraError(f"{model} is not pushed: it returns empty lists. Is any item available?")
+
+
+def _usable_twins(twins: dict[str, UPath], dataset: Dataset) -> tuple[dict[str, str], dict[str, int], dict[str, str]]:
+    """The twins to ask, the time up to which each has learned, and what is wrong with the others."""
+    usable, known_until, unfit = {}, {}, {}
+    for name, folder in twins.items():
+        try:
+            card = read_card(folder)
+        except InputError as error:
+            unfit[name] = str(error)
+            continue
+        if card.entities[0] != dataset.catalogue.target.name:
+            unfit[name] = f"it recommends `{card.entities[0]}`"
+            continue
+        usable[name] = str(folder)
+        if card.learned_until is not None and dataset.catalogue.timed:
+            known_until[name] = card.learned_until
+    return usable, known_until, unfit
