@@ -8,19 +8,35 @@ from afra.schemas.config_evaluation import Evaluation
 from afra.schemas.config_operations import Batch, Cluster, Drift
 from afra.schemas.kinds import Count, Section
 
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+DEFAULT_TIME = "timestamp"
 
-class Table(Section, frozen=True, kw_only=True):
+
+class Reading(Section, frozen=True, kw_only=True):
+    """Settles what a file leaves open."""
+
+    format: Literal["parquet", "csv", "jsonl"] | None = None
+    encoding: str | None = None
+    separator: Annotated[str, Meta(min_length=1, max_length=4)] | None = None
+    decimal: Literal[".", ","] | None = None
+    list_separator: str | None = "|"
+    time_format: str | None = None
+    max_bad_share: Fraction = 0.25
+
+
+class Table(Reading, frozen=True, kw_only=True):
     path: str
 
 
 class Events(Table, frozen=True, kw_only=True):
     user: str = "user_id"
     item: str = "item_id"
-    time: str = "timestamp"
+    time: str | Annotated[tuple[str, ...], Meta(min_length=1, max_length=6)] = DEFAULT_TIME
     order: str | None = None
     action: str | None = None
     entity: str | None = None
     context: tuple[str, ...] = ()
+    store: str | None = None  # the context column by which thinness is reported; filled in on loading
 
 
 class Members(Table, frozen=True, kw_only=True):
@@ -29,7 +45,7 @@ class Members(Table, frozen=True, kw_only=True):
     member: str
 
 
-class Entity(Section, frozen=True, kw_only=True):
+class Entity(Reading, frozen=True, kw_only=True):
     path: str | None = None
     id: str = "item_id"
     name: str | None = None  # shown in the report; without it, a column called `name` or `title`
@@ -39,6 +55,7 @@ class Entity(Section, frozen=True, kw_only=True):
     members: Members | None = None
     created: str | None = None
     available: str | None = None
+    max_unlisted_share: Fraction = 0.8
 
 
 class MaxRun(Section, frozen=True, kw_only=True):

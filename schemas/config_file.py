@@ -16,6 +16,7 @@ from afra.schemas.kinds import KINDS, ModelOptions
 from afra.schemas.request import REQUEST_FIELDS
 
 DEFAULT_MODELS = ("afra", "ltr", "popularity")
+STORE_WORDS = ("store", "shop", "market", "country")
 T = TypeVar("T")
 
 
@@ -56,7 +57,11 @@ def parse_config(raw: dict[str, Any]) -> Config:
         recommend = replace(recommend, entity=next(iter(entities)))
     if recommend.category is None and "category" in config.entities.get(recommend.entity, Entity()).categorical:
         recommend = replace(recommend, category="category")
-    config = replace(config, models=models, recommend=recommend)
+    events = config.events
+    if events.store is None and events.context:
+        likely = [column for word in STORE_WORDS for column in events.context if word in column.lower()]
+        events = replace(events, store=(likely or events.context)[0])
+    config = replace(config, events=events, models=models, recommend=recommend)
     _check(config)
     return config
 

@@ -1,0 +1,1 @@
+"""From the user's tables to ordered, split sequences and the catalogue."""

@@ -1,0 +1,65 @@
+"""Last step: gives one bucket's events the catalogue's codes, and writes them as a TFRecord file of `Sequences`."""
+
+import struct
+
+import google_crc32c
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from afra.components.sequence_gen.job import Job
+from afra.components.sequence_gen.plan import Plan
+from afra.components.sequence_gen.tallies import load_tally
+from afra.schemas.catalogue import Catalogue
+from afra.schemas.dataset import Dataset
+from afra.schemas.sequences import MISSING, Sequences
+
+
+def save_codes(catalogue: Catalogue, job: Job) -> None:
+    """The catalogue's ids and vocabularies alone, so that no worker has to load its features."""
+    vocabularies = [pa.array(one.values, pa.string()) for one in (catalogue.actions, *catalogue.context.values())]
+    for number, values in enumerate([*(entity.ids for entity in catalogue.entities), *vocabularies]):
+        job.save(f"codes-{number}", pa.table({"value": values}))
+
+
+def encode_bucket(bucket: int, job: Job, plan: Plan, dataset: Dataset) -> None:
+    events, users = job.load(f"events-{bucket}"), job.load(f"users-{bucket}")
+    items, entities = load_tally(job, "item", bucket), len(job.entities)
+    rows = np.zeros(len(items), np.int32)
+    for entity in range(entities):
+        own = items["entity"].to_numpy() == entity
+        rows[own] = _codes(items["value"].filter(pa.array(own)), entity, job)
+    coded = np.full((len(events), 1 + len(job.contexts)), MISSING, np.int32)
+    for column, key in enumerate(["action", *job.contexts]):
+        if key in job.columns:
+            codes = _codes(load_tally(job, key, bucket)["value"], entities + column, job)
+            coded[:, column] = np.append(codes, MISSING)[events[key].to_numpy()]
+    arrays = {name: events[name].to_numpy() for name in ("entity", "time", "target", "part")}
+    arrays |= {"item": rows[events["item"].to_numpy()], "action": coded[:, 0], "context": coded[:, 1:]}
+    ids, lengths = users["id"].combine_chunks(), users["length"].to_numpy()
+    starts = np.concatenate([[0], np.cumsum(lengths)])
+    block = users["hash"].to_numpy().astype(np.int64) >> (32 - plan.block_bits)
+    edges = np.flatnonzero(np.diff(block, prepend=-1, append=-1))
+    with (dataset.records_folder / f"sequences-{bucket:05}.tfrecord").open("wb") as file:
+        for first, end in zip(edges, edges[1:], strict=False):
+            span = {name: array[starts[first] : starts[end]] for name, array in arrays.items()}
+            file.write(frame(Sequences(ids.take(np.arange(first, end)), lengths[first:end], **span).to_bytes()))
+
+
+def frame(record: bytes) -> bytes:
+    """A TFRecord: the length and the bytes, each followed by its masked CRC-32C."""
+    length = struct.pack("<Q", len(record))
+    return b"".join([length, _checksum(length), record, _checksum(record)])
+
+
+def _checksum(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+
+
+def _codes(values: pa.ChunkedArray, number: int, job: Job) -> np.ndarray:
+    """Hashes the bucket's values, which are few, and runs the catalogue's past them."""
+    found = pc.index_in(job.load(f"codes-{number}")["value"], value_set=values).fill_null(-1).to_numpy()
+    codes = np.empty(len(values) + 1, np.int32)
+    codes[found] = np.arange(len(found))
+    return codes[:-1]

@@ -1,0 +1,87 @@
+"""Brings the buckets together into the catalogue and the summary, and says whether a run can go on."""
+
+import tempfile
+from collections import defaultdict
+from datetime import date, timedelta
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from upath import UPath
+
+from afra.components.sequence_gen.catalogue import build_catalogue, of_entity, read_tables
+from afra.components.sequence_gen.cells import refuse_coded_dates
+from afra.components.sequence_gen.job import Job, prepare
+from afra.components.sequence_gen.order import Bucket, order_bucket
+from afra.components.sequence_gen.plan import Plan, chunks, make_plan
+from afra.components.sequence_gen.problems import LEFT_OUT
+from afra.components.sequence_gen.scatter import scatter
+from afra.components.sequence_gen.tables import PLACE
+from afra.components.sequence_gen.tallies import merge_tallies
+from afra.components.sequence_gen.thinness import measure_thinness
+from afra.components.sequence_gen.verdict import stops, table_stops, warnings
+from afra.schemas.catalogue import Catalogue
+from afra.schemas.config import Config
+from afra.schemas.sequences import DAY
+from afra.schemas.summary import Summary
+
+
+def check_tables(config: Config) -> Summary:
+    """The steps of a run up to its summary, in this process and without Beam."""
+    with tempfile.TemporaryDirectory(prefix="afra-") as scratch:
+        job = prepare(config, UPath(scratch))
+        scans = [scatter(task, job) for task in job.tasks()]
+        plan, grouped = make_plan(scans, job), defaultdict(list)
+        for scan in scans:
+            for bucket, chunk in chunks(scan, plan):
+                grouped[bucket].append(chunk)
+        return survey([order_bucket(keyed, job, plan) for keyed in grouped.items()], job, plan)[1]
+
+
+def survey(buckets: list[Bucket], job: Job, plan: Plan) -> tuple[Catalogue, Summary]:
+    config, problems = job.config, job.problems()
+    for part in (plan, *buckets):
+        problems.add(part.problems)  # type: ignore[attr-defined]
+    times = [time for bucket in buckets for time in bucket.times] if job.timed else []
+    if times:
+        refuse_coded_dates(
+            min(times), max(times), config.events, f"{config.events.path}, column `{config.events.time}`"
+        )
+    keys = ["item", *job.contexts, *["action"] * ("action" in job.columns), *["store"] * bool(config.events.store)]
+    tallies = {key: merge_tallies(job, key, [bucket.number for bucket in buckets if bucket.users]) for key in keys}
+    tables = read_tables(job)
+    catalogue = build_catalogue(job, tables, tallies)
+    named = {name: of_entity(tallies["item"], number) for number, name in enumerate(job.entities)}
+    unlisted = {name: tables.unlisted(name, tally, "value") for name, tally in named.items()}
+    for rows in unlisted.values():
+        problems.note("unlisted_item", rows[PLACE].to_numpy(), rows["value"].__getitem__, _events(rows))
+    events, of_events = sum(plan.days.values()), problems.listed()
+    of_tables = [one for read in (*tables.items.values(), *tables.members.values()) for one in read.problems.listed()]
+    days = len(plan.days) if job.timed else None
+    actions = tallies["action"].sort_by("value").to_pylist() if "action" in tallies else []
+    summary = Summary(
+        events=events,
+        users=sum(bucket.users for bucket in buckets),
+        items={name: len(tally) for name, tally in named.items()},
+        skipped={problem.reason: problem.count for problem in of_events if problem.rule.startswith(LEFT_OUT)},
+        first_time=min(times, default=None),
+        last_time=max(times, default=None),
+        cases=sum(bucket.cases for bucket in buckets),
+        trained_targets=sum(bucket.trained_targets for bucket in buckets),
+        test_from=None if plan.test_day is None else plan.test_day * DAY,
+        catalogue={entity.name: len(entity) for entity in catalogue.entities},
+        actions={row["value"]: row["events"] for row in actions},
+        days={str(date(1970, 1, 1) + timedelta(day)): count for day, count in plan.days.items() if job.timed},
+        unknown_item_share=sum(map(_events, unlisted.values())) / events,
+        thinness=measure_thinness(
+            named[job.entities[0]], tallies.get("store"), catalogue.target, config.recommend.category, days
+        ),
+        problems=of_events + of_tables,
+    )
+    shares = {name: _events(unlisted[name]) / max(_events(named[name]), 1) for name in named}
+    summary.stops = table_stops(summary, config, tables, shares) or stops(summary, config, catalogue)
+    summary.warnings = warnings(summary, config)
+    return catalogue, summary
+
+
+def _events(tally: pa.Table) -> int:
+    return pc.sum(tally["events"]).as_py() or 0
