@@ -1,6 +1,8 @@
 """Finds the cause that a user can act on inside whatever Beam, TFX or TensorFlow raised."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from afra.schemas import errors
 from afra.schemas.errors import AfraError
@@ -10,6 +12,17 @@ _BEAM_SUFFIX = re.compile(r" \[while running '.*", re.DOTALL)
 _FROM_WORKER = re.compile(r".*^afra\.schemas\.errors\.(\w+): (.*)", re.DOTALL | re.MULTILINE)
 # Python, TensorFlow, Arrow, DuckDB and SQLite each have their own type for this, but share the words.
 _FULL_DISK = re.compile("No space left on device|Disk quota exceeded|database or disk is full")
+
+
+@contextmanager
+def plain_failures() -> Iterator[None]:
+    """Raises a foreseen failure as the AfraError that it is."""
+    try:
+        yield
+    except Exception as error:
+        if failure := explain(error):
+            raise failure from error
+        raise
 
 
 def explain(error: BaseException) -> AfraError | None:

@@ -38,8 +38,9 @@ class Drift(Section, frozen=True, kw_only=True):
 
     accept: bool = False
     max_event_drop: Fraction = 0.5
-    max_test_drop: Fraction = 0.8  # looser, since one day swings more than a whole log
     max_unknown_rise: Fraction = 0.1
+    max_test_drop: Fraction = 0.8  # these two are looser, since one day swings more than a whole log
+    max_test_unknown_rise: Fraction = 0.3
 
 
 class Batch(Section, frozen=True, kw_only=True):

@@ -1,0 +1,42 @@
+"""`afra compile`"""
+
+from enum import Enum
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
+from afra.cli.options import ConfigFile, Models, Overrides, read_config
+from afra.schemas.files import locate
+
+
+class Engine(str, Enum):
+    vertex = "vertex"
+    kubeflow = "kubeflow"
+
+
+def compile(
+    config: ConfigFile,
+    engine: Annotated[Engine, typer.Option(show_default=False)],
+    root: Annotated[str, typer.Option(metavar="URI", help="The job's output folder.", show_default=False)],
+    output: Annotated[str, typer.Option(metavar="FILE", help="Where to write the spec.", show_default=False)],
+    image: Annotated[str, typer.Option(help="AFRA's container image; by default `cluster.image`.")] = "",
+    models: Models = "",
+    overrides: Overrides = None,
+) -> None:
+    """Write the pipeline as a job spec for Vertex AI Pipelines or Kubeflow Pipelines."""
+    from afra.components.job import Job
+
+    loaded = read_config(config, models, overrides)
+    job = Job.checked(replace(loaded, cluster=replace(loaded.cluster, image=image or loaded.cluster.image)), root)
+    # The compilers choose a format by the ending. Only Vertex's JSON holds the root, and it is valid YAML too.
+    archive = next((end for end in (".tar.gz", ".tgz", ".zip") if output.endswith(end)), ".yaml")
+    file = "spec.json" if engine is Engine.vertex else f"spec{archive}"
+    with TemporaryDirectory() as folder:
+        import_module(f"afra.pipeline.{engine.value}_spec").write_spec(job, folder, file)
+        locate(output).parent.mkdir(parents=True, exist_ok=True)
+        locate(output).write_bytes(Path(folder, file).read_bytes())
+    print(output)

@@ -1,0 +1,44 @@
+"""`afra demo`"""
+
+import shlex
+import shutil
+import sys
+from typing import Annotated
+
+import typer
+
+from afra.schemas.config_file import load_config
+
+# Short enough for the whole demo to take under four minutes on two cores.
+CAPS = ("models.afra.max_seconds=60", "models.ltr.max_seconds=25")
+
+
+def demo(output: Annotated[str, typer.Option(metavar="DIR", help="The output folder.")] = "afra-demo") -> None:
+    """Run the whole pipeline on a simulated fashion shop."""
+    from afra.cli.demo_customer import show_customer
+    from afra.cli.outcome import short, show_outcome
+    from afra.components.output import Output
+    from afra.components.pusher.versions import require_blessed
+    from afra.datasets.shop import simulate
+    from afra.pipeline.local import run_pipeline
+
+    place = Output.at(output)
+    config_file = simulate(place.folder / "shop")
+    config = load_config(config_file, CAPS)
+    metrics = run_pipeline(config, output)
+    print("\nThe last day of the simulated shop, which no model had seen:")
+    show_outcome(config, metrics, output)
+    require_blessed(metrics)
+    outfit = show_customer(config_file.parent, place.serving("afra"))
+
+    folder, model = shlex.quote(short(place.folder)), shlex.quote(short(place.serving("afra")))
+    afra = "afra" if shutil.which("afra") else shlex.quote(sys.argv[0])  # `make demo` leaves it off the PATH
+    print(
+        "Next, open the report, or ask the model:",
+        f"  {afra} recommend {model} --item-id {outfit} --entity outfit --k 5",
+        f"  {afra} serve {folder}",
+        "For your own shop:",
+        f"  {afra} init events.csv items.csv",
+        f"  {afra} run afra.yaml --output out",
+        sep="\n",
+    )

@@ -1,0 +1,1 @@
+"""Puts whole versions where TF Serving looks, and never half of one."""

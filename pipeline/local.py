@@ -1,0 +1,66 @@
+"""Runs the pipeline on this machine. What can be checked without TFX is checked first, since TFX is slow to load."""
+
+import logging
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from afra.components.digests import digest
+from afra.components.job import Job
+from afra.components.output import Output, is_local, remove
+from afra.pipeline.cache_keys import cache_keys
+from afra.pipeline.failures import plain_failures
+from afra.pipeline.first_look import check_tables
+from afra.schemas.config import Config
+from afra.schemas.errors import InputError, RefusedError
+from afra.schemas.files import Location
+from afra.schemas.metrics import Metrics, read_metrics
+
+log = logging.getLogger(__name__)
+
+
+def run_pipeline(config: Config, output: Location) -> Metrics:
+    """Runs every step and returns the metrics. A refusal is no error here: each model's `blessed` tells."""
+    job = Job.checked(config, output)
+    check_tables(config)
+    with plain_failures(), holding(job.output):
+        with suppress(RefusedError):
+            launch(job)
+        return read_metrics(job.output.folder)
+
+
+def launch(job: Job) -> None:
+    """The caller holds the output folder."""
+    keys = cache_keys(job)
+    log.info("Loading TensorFlow and TFX")
+    from afra.pipeline.local_engine import run_steps
+
+    run_steps(job, keys, _on_disk(job.output) / "pipeline" / "metadata.sqlite")
+
+
+@contextmanager
+def holding(output: Output) -> Iterator[None]:
+    """Lets one process at a time work in the folder. The system frees the lock however that process ends."""
+    lock = FileLock(_on_disk(output) / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        log.info("Waiting for another run in %s to end", output.folder)
+        lock.acquire(poll_interval=0.5)
+    except OSError as error:
+        raise InputError(f"cannot write to {output.folder}: {error.strerror}") from error
+    try:
+        remove(output.staging)  # what a killed run left
+        yield
+    finally:
+        lock.release()
+
+
+def _on_disk(output: Output) -> Path:
+    """Where SQLite's file and the lock lie. Neither works on an object store."""
+    if is_local(output.folder):
+        return Path(output.folder.path)
+    return Path(tempfile.gettempdir(), f"afra-{digest(str(output.folder))[:16]}")
