@@ -23,6 +23,12 @@ class Reading(Section, frozen=True, kw_only=True):
     time_format: str | None = None
     max_bad_share: Fraction = 0.25
 
+    def __post_init__(self) -> None:
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"`encoding`: `{self.encoding}` is unknown; try utf-8, utf-16 or cp1252") from None
+
 
 class Table(Reading, frozen=True, kw_only=True):
     path: str

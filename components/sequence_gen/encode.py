@@ -1,6 +1,7 @@
 """Last step: gives one bucket's events the catalogue's codes, and writes them as a TFRecord file of `Sequences`."""
 
 import struct
+from itertools import pairwise
 
 import google_crc32c
 import numpy as np
@@ -41,7 +42,7 @@ def encode_bucket(bucket: int, job: Job, plan: Plan, dataset: Dataset) -> None:
     block = users["hash"].to_numpy().astype(np.int64) >> (32 - plan.block_bits)
     edges = np.flatnonzero(np.diff(block, prepend=-1, append=-1))
     with (dataset.records_folder / f"sequences-{bucket:05}.tfrecord").open("wb") as file:
-        for first, end in zip(edges, edges[1:], strict=False):
+        for first, end in pairwise(edges):
             span = {name: array[starts[first] : starts[end]] for name, array in arrays.items()}
             file.write(frame(Sequences(ids.take(np.arange(first, end)), lengths[first:end], **span).to_bytes()))
 

@@ -16,7 +16,7 @@ from afra.components.sequence_gen.scatter import scatter
 from afra.components.sequence_gen.survey import survey
 from afra.schemas.config import Config
 from afra.schemas.dataset import Dataset
-from afra.schemas.errors import AfraError, InputError
+from afra.schemas.errors import InputError
 from afra.schemas.summary import Summary, read_summary, write_summary
 
 log = logging.getLogger(__name__)
@@ -38,11 +38,9 @@ def generate(config: Config, dataset: Dataset, make_pipeline: Callable[[], beam.
         job = prepare(config, scratch)
         with make_pipeline() as pipeline:
             _build(pipeline, job, dataset)
-    except Exception as error:
+    except Exception:
         if (scratch / _REFUSAL).exists():
             raise InputError((scratch / _REFUSAL).read_text(encoding="utf-8")) from None
-        if "No space left on device" in str(error):
-            raise AfraError(f"the disk is full: sequences need scratch space in {scratch} and in TMPDIR") from None
         raise
     finally:
         if scratch.exists():

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from afra.components.sequence_gen.cells import Kind, refuse_coded_dates
 from afra.components.sequence_gen.inputs import table_files
 from afra.components.sequence_gen.problems import ROW_BITS, Problems
-from afra.components.sequence_gen.tables import PLACE, Column, read_table
+from afra.components.sequence_gen.tables import PLACE, Column, read_batches, schema_of
 from afra.schemas.config import Entity, Members, Table
 from afra.schemas.errors import InputError
 
@@ -29,8 +29,7 @@ def read_items(name: str, entity: Entity) -> Read:
     guesses = {} if entity.name else {f"guess:{key}": Column(key, optional=True) for key in ("name", "title")}
     columns |= {f"categorical:{column}": Column(column, "texts") for column in entity.categorical}
     columns |= {f"numeric:{column}": Column(column, "number") for column in entity.numeric}
-    table, problems, rows = _read(f"entities.{name}", source, columns | guesses, ["id"])
-    table = _first_of_each(table, ["id"], "duplicate_item", problems)
+    table, problems, rows = _read(f"entities.{name}", source, columns | guesses, ["id"], "duplicate_item")
     if entity.vector:
         _check_vectors(table, entity.vector, problems)
     if entity.created and table["created"].null_count < len(table):
@@ -46,20 +45,23 @@ def read_items(name: str, entity: Entity) -> Read:
 def read_members(name: str, members: Members) -> Read:
     """The distinct pairs of `parent` and `member`, with PLACE."""
     columns = {"parent": Column(members.parent), "member": Column(members.member)}
-    table, problems, rows = _read(f"entities.{name}.members", members, columns, list(columns))
-    return Read(_first_of_each(table, list(columns), "duplicate_member", problems), problems, rows)
+    return _read(f"entities.{name}.members", members, columns, list(columns), "duplicate_member")
 
 
-def _read(key: str, source: Table, columns: dict[str, Column], ids: list[str]) -> Read:
-    problems = Problems(key, table_files(source.path))
-    table = read_table(source, columns, problems)
-    rows = len(table)
-    for column in ids:
-        if table[column].null_count:
-            places = table[PLACE].filter(table[column].is_null()).to_numpy()
-            problems.note("missing_id", places, lambda _, name=columns[column].name: f"{name} is empty")  # type: ignore[misc]
-            table = table.filter(table[column].is_valid())
-    return Read(table, problems, rows)
+def _read(key: str, source: Table, columns: dict[str, Column], ids: list[str], repeated: str) -> Read:
+    """The first row of each value of `ids`. Batches are thinned as they come, since the table may be the event log."""
+    problems, rows = Problems(key, table_files(source.path)), 0
+    tables = [schema_of(columns).empty_table()]
+    for batch in read_batches(source, columns, problems):
+        table = pa.Table.from_batches([batch])
+        rows += len(table)
+        for column in ids:
+            if table[column].null_count:
+                places = table[PLACE].filter(table[column].is_null()).to_numpy()
+                problems.note("missing_id", places[:1], [f"{columns[column].name}="].__getitem__, len(places))
+                table = table.filter(table[column].is_valid())
+        tables.append(_first_of_each(table, ids, repeated, problems))
+    return Read(_first_of_each(pa.concat_tables(tables), ids, repeated, problems), problems, rows)
 
 
 def _first_of_each(table: pa.Table, keys: list[str], reason: str, problems: Problems) -> pa.Table:

@@ -46,10 +46,8 @@ def order_bucket(keyed: tuple[int, Iterable[Chunk]], job: Job, plan: Plan) -> Bu
     if (actions := job.config.recommend.actions) is not None:
         counted = mask(pc.is_in(coded["action"].values, value_set=pa.array(actions, pa.string())))
         target &= np.append(counted, False)[coded["action"].codes]
-    if plan.test_day is None:
-        part = _leave_last(target, lengths)
-    else:
-        part = (time >= plan.test_day * DAY) * np.int8(Part.TEST)
+    cut = plan.test_day
+    part = _leave_last(target, lengths) if cut is None else (time // DAY >= cut) * np.int8(Part.TEST)
     trained = part == Part.TRAIN
     codes = save_tallies(job, number, coded, entity, user, trained, table[PLACE].to_numpy()[order])
     job.save(f"events-{number}", pa.table({**codes, "entity": entity, "time": time, "target": target, "part": part}))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +60,7 @@ def chunks(scan: Scan, plan: Plan) -> Iterator[tuple[int, Chunk]]:
     """The addresses of a scan's events, by bucket."""
     for name, offsets in scan.spills:
         edges = offsets[:: 2 ** (SHARD_BITS - plan.bucket_bits)]
-        for bucket, (start, end) in enumerate(zip(edges, edges[1:], strict=False)):
+        for bucket, (start, end) in enumerate(pairwise(edges)):
             if end > start:
                 yield bucket, Chunk(name, offsets[0], start, end)
 

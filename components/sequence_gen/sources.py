@@ -37,9 +37,10 @@ class Source:
     relation: str
     columns: list[tuple[str, str, str]]  # name in the file, SQL expression, DuckDB type
     delimited: bool = False
+    skip: int = 0  # lines above the header
 
     def malformed(self) -> tuple[int, int, str] | None:
-        """After reading: how many lines had the wrong number of cells, and the number and text of the first."""
+        """After reading: how many lines had the wrong number of cells, and the row and text of the first."""
         if not self.delimited:
             return None
         rejects = r"FROM reject_errors WHERE NOT regexp_full_match(csv_line, '[\s,;|]*')"
@@ -48,7 +49,7 @@ class Source:
             raise InputError(f"{self.file}, line {fault[0]:,}: {fault[1]}")
         found = self.database.execute(f"SELECT count(DISTINCT line), min(line), arg_min(csv_line, line) {rejects}")
         count, line, text = found.fetchall()[0]
-        return (count, line, text.strip()) if count else None
+        return (count, line - self.skip - 2, text.strip()) if count else None
 
 
 def plain_name(name: str) -> str:
@@ -124,7 +125,9 @@ def _open(
     unpadded = "CASE WHEN starts_with(c{0}, ' ') OR ends_with(c{0}, ' ') THEN trim(c{0}, ' ') ELSE c{0} END"
     columns = [(name, unpadded.format(n), "VARCHAR") for n, name in enumerate(names)]
     filled = f"coalesce({', '.join(f'c{n}' for n in range(len(names)))}) IS NOT NULL"
-    return Source(file, database, f"read_csv({path}, {_CSV}, {options}) WHERE {filled}", columns, delimited=True)
+    return Source(
+        file, database, f"read_csv({path}, {_CSV}, {options}) WHERE {filled}", columns, delimited=True, skip=skip
+    )
 
 
 @contextmanager
@@ -149,11 +152,12 @@ def _header(
 ) -> tuple[int, str, list[str]]:
     """The first line that names most of the expected columns: its index, separator and names."""
     wanted = set(map(plain_name, expected))
-    marks = re.escape(reading.separator) if reading.separator else r"[,;\t|]"
+    chosen = reading.separator and reading.separator.replace("\\t", "\t")
+    marks = re.escape(chosen) if chosen else r"[,;\t|]"
     matches = [(len(wanted & set(map(plain_name, re.split(marks, line)))), bool(line.strip())) for line in head]
     skip = matches.index(max(matches))
     scratch.write_text(head[skip], encoding="utf-8")
-    given = f", delim={literal(reading.separator)}" if reading.separator else ""
+    given = f", delim={literal(chosen)}" if chosen else ""
     sniffed = f"SELECT Delimiter, Columns FROM sniff_csv({literal(str(scratch))}, {_CSV}{given})"
     separator, columns = database.execute(sniffed).fetchall()[0]
     return skip, separator, [column["name"] for column in columns]

@@ -44,7 +44,7 @@ class Column(NamedTuple):
 
 def read_table(table: Table, columns: Mapping[str, Column], problems: Problems | None = None) -> pa.Table:
     """All of `read_batches` at once."""
-    return pa.Table.from_batches(read_batches(table, columns, problems), _schema(columns))
+    return pa.Table.from_batches(read_batches(table, columns, problems), schema_of(columns))
 
 
 def read_batches(
@@ -77,7 +77,7 @@ def read_file(
 ) -> Iterator[pa.RecordBatch]:
     """One file of `read_batches`, the `index`th. The column `hash` holds a stable hash of the key `hashed`."""
     faults = Problems(problems.table if problems else file.name, [file])
-    schema, rows = _schema(columns), 0
+    schema, rows = schema_of(columns), 0
     if hashed:
         schema = schema.insert(len(columns), pa.field("hash", pa.uint32()))
     width = len(schema) - 1
@@ -99,8 +99,8 @@ def read_file(
             yield pa.RecordBatch.from_arrays([*arrays, pa.array(row + (index << ROW_BITS))], schema=schema)
         else:
             if malformed := source.malformed():
-                count, line, text = malformed
-                faults.note("malformed_row", np.array([line - 2]), lambda _: text, count)
+                count, first, text = malformed
+                faults.note("malformed_row", np.array([first]), [text].__getitem__, count)
                 rows += count
     for fault in faults.listed():
         if not problems or fault.count > max(reading.max_bad_share * rows, rows > 1):
@@ -108,7 +108,7 @@ def read_file(
         problems.add([fault])
 
 
-def _schema(columns: Mapping[str, Column]) -> pa.Schema:
+def schema_of(columns: Mapping[str, Column]) -> pa.Schema:
     return pa.schema([*((key, TYPES[column.kind]) for key, column in columns.items()), (PLACE, pa.int64())])
 
 
