@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import msgspec
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf.config_pb2 import CallableOptions, ConfigProto
@@ -28,14 +29,14 @@ class Recommender:
 
     def __init__(self, model_dir: Location) -> None:
         self.folder = find_model(locate(model_dir))
-        self.card = read_card(self.folder)
         # Operations run on the caller's thread: most are so small that handing them to a pool costs more than they do.
         options = ConfigProto(inter_op_parallelism_threads=-1, device_count={"GPU": 0})
         session = tf.compat.v1.Session(graph=tf.Graph(), config=options)
         try:
+            self.card = read_card(self.folder)
             with _on_disk(self.folder) as folder:
                 self.signature = SavedModelLoader(folder).load(session, ["serve"]).signature_def[SIGNATURE]
-        except (OSError, ValueError, IndexError, RuntimeError, tf.errors.OpError) as error:
+        except (OSError, ValueError, IndexError, RuntimeError, msgspec.DecodeError, tf.errors.OpError) as error:
             raise InputError(f"{self.folder} cannot be loaded: {_cause(error)}") from None
         fetch = [self.signature.outputs[name].name for name in ("classes", "scores")]
         # The public `make_callable` goes through `Session.run`, which works out feeds and fetches on every call.
