@@ -18,7 +18,7 @@ from afra.schemas.files import Location, locate
 log = logging.getLogger(__name__)
 
 CHUNK = 1_000_000  # events held at once
-FILES = ("articles.parquet", "outfits.parquet", "outfit_articles.parquet", "events/*.parquet")
+FILES = ("articles.parquet", "outfits.parquet", "outfit_articles.parquet", "events/????-??-??.parquet")
 YAML = """\
 # A simulated fashion shop, written by `afra simulate`.
 name: shop
