@@ -8,16 +8,19 @@ import numpy as np
 from upath import UPath
 
 from afra.components.asking import RequestWriter, batched
+from afra.components.diagnostics.discount import fit_discount
+from afra.components.diagnostics.study import study_embeddings
 from afra.components.evaluator.list_properties import run_column
 from afra.components.evaluator.results import model_metrics
 from afra.components.evaluator.scoring import Job, score_models
 from afra.components.records import read_blocks
+from afra.components.report.page import render_report
 from afra.schemas.config import Config
 from afra.schemas.dataset import Dataset
 from afra.schemas.errors import AfraError, InputError
 from afra.schemas.files import write_json
 from afra.schemas.metrics import METRICS_FILE, REPORT_FILE, Metrics
-from afra.schemas.model_card import read_card
+from afra.schemas.model_card import EMBEDDINGS, read_card
 from afra.serving.client import Recommender
 
 _log = logging.getLogger(__name__)
@@ -35,24 +38,34 @@ def evaluate(
 
     `served_twins` holds, under a model's name, the evaluated export of the version that it would replace.
     """
-    catalogue = dataset.catalogue
+    options = config.evaluation
+    discount = fit_discount(options.positions) if options.positions else None
     cards = {name: read_card(folder) for name, folder in models.items()}
     judged = {name: twin for name, twin in served_twins.items() if name in cards and cards[name].kind != "popularity"}
     twins, known_until, unfit = _usable_twins(judged, dataset)
-    job = Job(str(dataset.folder), {n: str(m) for n, m in models.items()}, twins, known_until, run_column(config))
+    job = Job({name: str(folder) for name, folder in models.items()}, twins, known_until, run_column(config))
     _log.info("Asking %s about the test cases", ", ".join(models))
-    tally = score_models(job, destination / "tally.partial", make_pipeline)
+    tally = score_models(job, dataset, destination / "tally.partial", make_pipeline)
     if not tally.users:
         raise InputError(f"No test case is left to evaluate; {tally.unavailable:,} have an item that is unavailable")
     tally.twin_failures |= unfit
+    study = None
+    if options.diagnostics and (name := next((n for n, m in models.items() if (m / EMBEDDINGS).exists()), None)):
+        _log.info("Studying the item embeddings of %s", name)
+        study = study_embeddings(name, models[name], dataset, config.recommend.category)
+    exponent = discount.exponent.value if discount else None
     metrics = Metrics(
-        models=model_metrics(tally, catalogue, cards, list(twins), config.evaluation.tolerance, None),
+        models=model_metrics(tally, dataset.catalogue, cards, list(twins), options.tolerance, exponent),
         users=tally.users,
         unavailable_cases=tally.unavailable,
         test_period=(tally.period[0], tally.period[1]) if tally.period else None,
+        position_discount=discount,
+        embeddings=study.figures if study else None,
     )
     write_json(destination / METRICS_FILE, metrics)
-    (destination / REPORT_FILE).write_text("")
+    (destination / REPORT_FILE).write_bytes(
+        render_report(config, dataset, metrics, cards, tally.samples, study).encode()
+    )
     return metrics
 
 

@@ -6,7 +6,7 @@ from afra.components.evaluator import statistics
 from afra.components.evaluator.gate import MIN_USERS, Evidence, compare_with_twin, judge
 from afra.components.evaluator.tally import MISS, Tally
 from afra.schemas.catalogue import Catalogue
-from afra.schemas.metrics import GATE_METRIC, MODES, SEGMENTS, Lists, ModelMetrics
+from afra.schemas.metrics import GATE_METRIC, MODES, SEGMENTS, Estimate, Lists, ModelMetrics
 from afra.schemas.model_card import ModelCard
 
 
@@ -53,17 +53,15 @@ def model_metrics(
                 mode: {segment: statistics.intervals(c, gains) for segment, c in by_segment.items()}
                 for mode, by_segment in counts[name].items()
             },
-            lead_over={
-                other: {
-                    s: statistics.difference(c, counts[other]["realtime"][s]) for s, c in realtime.items() if c.any()
-                }
-                for other in cards
-                if other != name
-            },
+            lead_over={other: _lead(realtime, counts[other]["realtime"]) for other in cards if other != name},
             against_served=against_served,
             share_at_rank=(realtime["all"].sum(axis=0)[:MISS] / overall[name]["cases"]).tolist(),
         )
     return results
+
+
+def _lead(ours: dict[str, np.ndarray], theirs: dict[str, np.ndarray]) -> dict[str, Estimate]:
+    return {segment: statistics.difference(c, theirs[segment]) for segment, c in ours.items() if c.any()}
 
 
 def _lists(tally: Tally, model: int, catalogue: Catalogue) -> Lists:

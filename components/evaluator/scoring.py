@@ -1,12 +1,14 @@
 """The Beam job: record files in, one `Tally` out."""
 
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from itertools import islice
 
 import apache_beam as beam
 import numpy as np
+from apache_beam.pvalue import AsSingleton
 from apache_beam.transforms.window import GlobalWindows
 from apache_beam.utils.windowed_value import WindowedValue
 from upath import UPath
@@ -17,31 +19,39 @@ from afra.components.evaluator.cases import Cases, find_cases
 from afra.components.evaluator.panel import Panel
 from afra.components.evaluator.tally import SAMPLES, Sample, Tally, count_ranks, ranks_of
 from afra.components.records import read_blocks
+from afra.schemas.catalogue import NO_TIME
 from afra.schemas.dataset import Dataset
 from afra.schemas.errors import AfraError
 from afra.schemas.metrics import LIST_LENGTH
+from afra.schemas.sequences import Part
 
 _CASES_AT_ONCE = 8192
-_SAMPLE_HISTORY = 5
+_SAMPLE_HISTORY = 4
+_NEVER = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
 class Job:
-    dataset: str
     models: dict[str, str]
     twins: dict[str, str]  # by the name of the model that would replace each
     twins_know_until: dict[str, int]  # a twin is not compared on cases up to this time
     run_column: str | None
 
 
-def score_models(job: Job, scratch: UPath, make_pipeline: Callable[[], beam.Pipeline]) -> Tally:
+def score_models(job: Job, dataset: Dataset, scratch: UPath, make_pipeline: Callable[[], beam.Pipeline]) -> Tally:
     """The tally comes back through the file `scratch`, since the workers may be other machines."""
     scratch.parent.mkdir(parents=True, exist_ok=True)
+    catalogue = dataset.catalogue
+    undated = catalogue.timed and (catalogue.target.created == NO_TIME).any()
     with make_pipeline() as pipeline:
+        files = pipeline | "List records" >> beam.Create(dataset.record_files)
+        first_events = None
+        if undated:
+            per_file = files | "Find first events" >> beam.Map(_first_events, len(catalogue.target))
+            first_events = AsSingleton(per_file | "Earliest" >> beam.CombineGlobally(_earliest).without_defaults())
         _ = (
-            pipeline
-            | "List records" >> beam.Create(Dataset(UPath(job.dataset)).record_files)
-            | "Ask models" >> beam.ParDo(_Score(job))
+            files
+            | "Ask models" >> beam.ParDo(_Score(job, str(dataset.folder)), first_events)
             | "Add up" >> beam.CombineGlobally(Tally.merge).without_defaults()
             | "Save" >> beam.Map(_save, str(scratch))
         )
@@ -50,21 +60,33 @@ def score_models(job: Job, scratch: UPath, make_pipeline: Callable[[], beam.Pipe
     return tally
 
 
+def _first_events(file: str, items: int) -> np.ndarray:
+    """When each recommendable item first appears in the events trained on."""
+    first = np.full(items, _NEVER)
+    for block in read_blocks([file]):
+        trained = (block.entity == 0) & (block.part == Part.TRAIN)
+        np.minimum.at(first, block.item[trained], block.time[trained])
+    return first
+
+
+def _earliest(times: Iterable[np.ndarray]) -> np.ndarray:
+    return reduce(np.minimum, times)
+
+
 def _save(tally: Tally, path: str) -> None:
     UPath(path).write_bytes(pickle.dumps(tally))
 
 
 class _Score(beam.DoFn):
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, job: Job, dataset: str) -> None:
+        self._job, self._dataset = job, dataset
 
     def setup(self) -> None:
         job = self._job
-        self._catalogue = Dataset(UPath(job.dataset)).catalogue
+        self._catalogue = Dataset(UPath(self._dataset)).catalogue
         target = self._catalogue.target
         self._writer = RequestWriter(self._catalogue)
         self._models, self._twins = Panel(job.models, target), Panel(job.twins, target)
-        self._born = target.created
         self._run_codes = list_properties.first_codes(target, job.run_column) if job.run_column else None
 
     def teardown(self) -> None:
@@ -73,7 +95,10 @@ class _Score(beam.DoFn):
     def start_bundle(self) -> None:
         self._tally = Tally.empty(len(self._job.models), len(self._job.twins), len(self._catalogue.target))
 
-    def process(self, file: str) -> None:
+    def process(self, file: str, first_events: np.ndarray | None) -> None:
+        self._born = self._catalogue.target.created
+        if first_events is not None:
+            self._born = np.where((self._born == NO_TIME) & (first_events != _NEVER), first_events, self._born)
         for block in read_blocks([file]):
             cases = find_cases(block, self._catalogue)
             self._tally.unavailable += cases.unavailable

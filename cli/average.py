@@ -1,0 +1,43 @@
+"""`afra average`"""
+
+from typing import Annotated
+
+import msgspec
+from typer import Argument, Option
+
+from afra.schemas.errors import InputError
+from afra.schemas.files import locate
+
+_SHOWN = ("ndcg@10", "recall@5", "recall@15", "recall@30")
+
+
+def average(
+    outputs: Annotated[
+        list[str], Argument(metavar="DIR...", help="The output folders of runs with different last days.")
+    ],
+    json: Annotated[bool, Option("--json", help="Print every metric, mode and segment.")] = False,
+) -> None:
+    """Average the metrics of several runs, to see whether a result holds from day to day."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    from afra.components.evaluator.average import average_runs
+    from afra.schemas.metrics import read_metrics
+
+    runs = {}
+    for folder in outputs:
+        try:
+            runs[folder] = read_metrics(locate(folder))
+        except (OSError, msgspec.DecodeError) as error:
+            raise InputError(f"{folder} is not the output folder of a run: {error}") from None
+    models = average_runs(runs)
+    if json:
+        print(msgspec.json.format(msgspec.json.encode({"runs": list(runs), "models": models})).decode())
+        return
+    title = f"Real-time mean of {len(runs)} runs (lowest to highest)"
+    table = Table("model", *_SHOWN, box=box.SIMPLE_HEAD, title=title, title_justify="left")
+    for name, model in models.items():
+        spreads = (model.realtime["all"][metric] for metric in _SHOWN)
+        table.add_row(name, *(f"{s.mean:.4f}\n({s.lowest:.3f}-{s.highest:.3f})" for s in spreads))
+    Console().print(table)

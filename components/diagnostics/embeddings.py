@@ -1,0 +1,18 @@
+"""The item embeddings that a transformer's export carries."""
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from upath import UPath
+
+from afra.schemas.errors import InputError
+from afra.schemas.model_card import EMBEDDINGS, read_card, versions
+
+
+def read_embeddings(model: UPath) -> pa.Table:
+    """`id` and `embedding`, from a SavedModel or the newest in a folder of versions."""
+    model = (versions(model) or [model])[-1]
+    card = read_card(model)
+    if not (model / EMBEDDINGS).exists():
+        raise InputError(f"{model} is of the kind `{card.kind}`; only the transformer kinds have item embeddings")
+    with (model / EMBEDDINGS).open("rb") as file:
+        return pq.read_table(file)

@@ -1,0 +1,54 @@
+"""The mean of several runs, each trained and tested on a log with a different last day."""
+
+from statistics import fmean
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from afra.schemas.errors import InputError
+from afra.schemas.metrics import MODES, Metrics, ModelMetrics
+from afra.schemas.sequences import DAY
+
+
+class Spread(Struct):
+    mean: float
+    lowest: float
+    highest: float
+    runs: int  # fewer than all, for a segment that had no case on some day
+
+
+class ModelAverage(Struct):
+    realtime: dict[str, dict[str, Spread]]
+    batch: dict[str, dict[str, Spread]]
+    lists: dict[str, Spread]
+
+
+def average_runs(runs: dict[str, Metrics]) -> dict[str, ModelAverage]:
+    """By model. Each run weighs the same, however many cases it has. `runs` is keyed by what an error calls each."""
+    (first_name, first), last_days = next(iter(runs.items())), {}
+    for name, run in runs.items():
+        if run.models.keys() != first.models.keys():
+            raise InputError(f"{first_name} has {', '.join(first.models)}, but {name} has {', '.join(run.models)}")
+        if run.test_period is None:
+            raise InputError(f"{name} is of a log without times, which has no last day")
+        if (day := run.test_period[1] // DAY) in last_days:
+            raise InputError(f"{last_days[day]} and {name} end on the same day")
+        last_days[day] = name
+    return {name: _average([run.models[name] for run in runs.values()]) for name in first.models}
+
+
+def _average(runs: list[ModelMetrics]) -> ModelAverage:
+    modes = {
+        mode: {segment: _spreads([getattr(run, mode)[segment] for run in runs]) for segment in getattr(runs[0], mode)}
+        for mode in MODES
+    }
+    return ModelAverage(**modes, lists=_spreads([asdict(run.lists) for run in runs]))
+
+
+def _spreads(rows: list[dict[str, float | None]]) -> dict[str, Spread]:
+    columns: dict[str, list[float]] = {}
+    for row in rows:
+        for key, value in row.items():
+            if value is not None:
+                columns.setdefault(key, []).append(value)
+    return {key: Spread(fmean(values), min(values), max(values), len(values)) for key, values in columns.items()}

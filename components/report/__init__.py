@@ -1,0 +1,1 @@
+"""report.html: one offline page from which to decide whether to ship."""
