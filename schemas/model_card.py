@@ -24,6 +24,7 @@ class Training(Struct, kw_only=True):
     """How the evaluated model was fitted."""
 
     seconds: float = 0.0
+    resumed_seconds: float = 0.0  # the part of them that lay before the checkpoint it resumed from
     steps: int = 0
     stopped_because: str = ""
     warm_started: bool = False
@@ -37,7 +38,8 @@ class ModelCard(Struct, kw_only=True):
     entities: list[str]  # the recommended one first
     context: list[str]
     filters: list[str]
-    settings: dict[str, Any]
+    options: dict[str, Any] = {}  # as the config gave them
+    settings: dict[str, Any]  # as they followed from the options and the data
     learned_until: int | None  # the time of the last event learned from; None without times
     training: Training
     evaluated_version: int | None = None  # its twin under evaluated/; set when it is pushed

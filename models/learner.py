@@ -1,0 +1,72 @@
+"""What a kind of model implements. To add one, subclass `Learner` and name it in `schemas.kinds.KINDS`."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from afra.models.keys import State
+from afra.models.log import Log
+from afra.models.scorer import Scorer
+from afra.models.usage import Usage
+from afra.schemas.catalogue import Catalogue
+from afra.schemas.config import Recommend
+from afra.schemas.model_card import CurvePoint, Training
+from afra.schemas.sequences import Sequences
+
+IsNew = Callable[[Sequences], np.ndarray]  # marks the events that a model has not learned from yet
+
+
+@dataclass(frozen=True)
+class Task:
+    catalogue: Catalogue
+    recommend: Recommend
+    options: Any  # the kind's options
+    usage: Usage
+
+    def of_targets(self, per_item: np.ndarray) -> np.ndarray:
+        """The recommendable items' rows of an array that has one per item number."""
+        return per_item[1 : len(self.catalogue.target) + 1]
+
+
+@dataclass(frozen=True)
+class Harness:
+    """The hardware, the clock and the outside world, as a learner sees them."""
+
+    strategy: tf.distribute.Strategy = field(default_factory=tf.distribute.get_strategy)
+    compiled: bool = False  # fixed shapes, under XLA
+    half_precision: bool = False
+    started: float = field(default_factory=time.monotonic)
+    checkpoint: State | None = None
+    report: Callable[[CurvePoint, Callable[[], State]], None] = lambda point, checkpoint: None
+
+
+class Learner(ABC):
+    def __init__(self, task: Task, previous: State | None, harness: Harness) -> None:
+        """`previous` is the state of an earlier model of this kind, whose catalogue may have differed."""
+        self.task, self.harness = task, harness
+
+    @abstractmethod
+    def fit(self, log: Log) -> Training: ...
+
+    def update(self, log: Log, is_new: IsNew) -> Training:
+        """Brings the previous model up to date, briefly."""
+        return self.fit(log)
+
+    @abstractmethod
+    def state(self) -> State: ...
+
+    @abstractmethod
+    def scorer(self) -> Scorer: ...
+
+    def settings(self) -> dict[str, Any]:
+        """What it chose from the data, for the model card."""
+        return {}
+
+    def embeddings(self) -> np.ndarray | None:
+        """The recommendable items' learned vectors, if it has any worth looking at."""
+        return None

@@ -1,0 +1,1 @@
+"""What the transformer and the LTR network share: rows, item embeddings and the training loop."""

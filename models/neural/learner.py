@@ -1,0 +1,143 @@
+"""What the neural kinds do alike: hold out validation cases, feed the loop, and hand weights on to a later model."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pyarrow.compute as pc
+import tensorflow as tf
+
+from afra.models.keys import State, carry
+from afra.models.learner import IsNew, Learner
+from afra.models.log import Log
+from afra.models.neural.item_encoder import Batch
+from afra.models.neural.layers import KeyedTable
+from afra.models.neural.loop import Loop, Plan
+from afra.models.neural.stepper import Network
+from afra.schemas.errors import InputError
+from afra.schemas.model_card import Training
+from afra.schemas.sequences import Part, Sequences
+
+VALIDATION_CASES = 8_000
+VALIDATION_SHARE = 0.06  # of users, at most
+UPDATE_PASSES = 3
+MIN_UPDATE_STEPS = 40
+UPDATE_SHARE = 0.25  # of the time cap
+
+Choose = Callable[[Sequences, np.random.Generator], np.ndarray]
+
+
+class NeuralLearner(Learner):
+    network: Network
+    targets_per_step: int
+
+    @abstractmethod
+    def plan(self) -> Plan: ...
+
+    @abstractmethod
+    def batches(self, chunk: Sequences, wanted: np.ndarray, rng: np.random.Generator) -> Iterator[Batch]:
+        """One shuffled pass over the wanted events."""
+
+    @abstractmethod
+    def validation_batches(self, chunk: Sequences, cases: np.ndarray) -> list[Batch]: ...
+
+    def learnable(self, chunk: Sequences) -> np.ndarray:
+        return chunk.target
+
+    def build(self, make: Callable[[], Network], previous: State | None) -> None:
+        tf.keras.utils.set_random_seed(self.task.options.seed)
+        with self.harness.strategy.scope():
+            self.network = make()
+        if previous:
+            self._take_over(previous)
+
+    def limits(self) -> tuple[float, float]:
+        """Seconds and steps. A step count alone makes a run repeatable, so it lifts the default cap on time."""
+        options = self.task.options
+        default = math.inf if options.max_steps else max(1_150, self.task.usage.events.sum() * 600 / 1e6)
+        return options.max_seconds or default, options.max_steps or math.inf
+
+    def fit(self, log: Log) -> Training:
+        first = next(log.chunks_with_validation())
+        marked = bool((first.part == Part.VALIDATION).any())
+        share = min(VALIDATION_SHARE, VALIDATION_CASES / self.task.usage.targets.sum())
+        held_users = np.random.default_rng(0).random(len(first.lengths)) < share * self.task.usage.users / len(
+            first.lengths
+        )
+        held = first.users.take(np.flatnonzero(held_users))
+        candidates = first.part == Part.VALIDATION if marked else held_users[first.user]
+        cases = np.flatnonzero(candidates & first.target & (self.task.usage.targets[first.item] > 0))
+        cases = np.sort(np.random.default_rng(0).permutation(cases)[:VALIDATION_CASES])
+        validation = self.validation_batches(first, cases) if len(cases) else []
+        everything = self._stream(log, lambda chunk, _: self.learnable(chunk))
+        loop = Loop(self.network, self.plan(), self.harness)
+        if marked or not validation or len(cases) * 2 > self.task.usage.targets.sum():
+            return loop.fit(everything, validation, None)
+
+        def others(chunk: Sequences, _: np.random.Generator) -> np.ndarray:
+            return self.learnable(chunk) & ~pc.is_in(chunk.users, held).to_numpy(zero_copy_only=False)[chunk.user]
+
+        return loop.fit(self._stream(log, others), validation, everything)
+
+    def update(self, log: Log, is_new: IsNew) -> Training:
+        """New targets, mixed with as many old ones so that the rest is not forgotten."""
+        new = sum(int((self.learnable(chunk) & is_new(chunk)).sum()) for chunk in log.chunks())
+        if not new:
+            return Training(stopped_because="there was nothing new to learn")
+        replay = new / max(self.task.usage.targets.sum() - new, 1)
+
+        def mixed(chunk: Sequences, rng: np.random.Generator) -> np.ndarray:
+            return self.learnable(chunk) & (is_new(chunk) | (rng.random(len(chunk.lengths)) < replay)[chunk.user])
+
+        plan = self.plan()
+        plan = replace(plan, max_seconds=UPDATE_SHARE * plan.max_seconds)
+        steps = max(UPDATE_PASSES * 2 * new // self.targets_per_step, MIN_UPDATE_STEPS)
+        record = Loop(self.network, plan, self.harness).cool_down(
+            self._stream(log, mixed), plan.learning_rate / 3, steps
+        )
+        record.stopped_because = "the new events were learned"
+        return record
+
+    def state(self) -> State:
+        keys = self._keys()
+        state = {f"weight/{index}": weight.numpy() for index, weight in enumerate(self.network.weights)}
+        return state | {f"keys/{index}": table_keys for index, table_keys in keys.items()}
+
+    def _keys(self) -> dict[int, np.ndarray]:
+        tables = {id(layer.rows): layer.keys for layer in self.network.submodules if isinstance(layer, KeyedTable)}
+        return {index: tables[id(weight)] for index, weight in enumerate(self.network.weights) if id(weight) in tables}
+
+    def _take_over(self, previous: State) -> None:
+        weights = [previous[name] for index in range(len(previous)) if (name := f"weight/{index}") in previous]
+        for index, keys in self._keys().items():
+            if f"keys/{index}" in previous:
+                weights[index] = carry(weights[index], previous[f"keys/{index}"], keys)
+        if [weight.shape for weight in weights] != [tuple(weight.shape) for weight in self.network.weights]:
+            raise InputError("the config's columns are not those that the model was trained with; train it again")
+        self.network.set_weights(weights)
+
+    def _stream(self, log: Log, choose: Choose) -> Iterator[Batch]:
+        """Endless passes, each batch made on a thread while the one before is in use."""
+        resolver = getattr(self.harness.strategy, "cluster_resolver", None)
+        worker = f"{resolver.task_type}{resolver.task_id}".encode() if resolver else b""
+        rng = np.random.default_rng([self.task.options.seed, *worker])
+
+        def passes() -> Iterator[Batch]:
+            while True:
+                made = 0
+                for chunk in log.chunks(rng):
+                    for batch in self.batches(chunk, choose(chunk, rng), rng):
+                        made += 1
+                        yield batch
+                if not made:
+                    raise InputError("no target event is left to train on")
+
+        source = passes()
+        with ThreadPoolExecutor(1) as thread:
+            coming = thread.submit(next, source)
+            while True:
+                ready, coming = coming.result(), thread.submit(next, source)
+                yield ready

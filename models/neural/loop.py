@@ -1,0 +1,162 @@
+"""The training schedule: a steady rate with averaged weights until validation stops rising, then a cool-down.
+
+It needs no step count in advance, so one schedule serves early stopping and a cap on time alike.
+"""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+
+from afra.models.keys import State
+from afra.models.learner import Harness
+from afra.models.neural.item_encoder import Batch
+from afra.models.neural.stepper import Network, Stepper
+from afra.schemas.errors import AfraError
+from afra.schemas.model_card import CurvePoint, Training
+
+WARM_UP_STEPS = 30
+COOL_DOWN = 0.4  # the last share of the budget, over which the rate falls to zero
+FINISH = 0.12  # the last share of the budget, which learns from the validation users too
+PATIENCE_CHECKS = 3
+PATIENCE_SHARE = 0.3  # of the steps so far
+MIN_GAIN = 1.001
+AVERAGE_SHARE = 0.15  # the running average spans this share of the steps so far
+
+
+@dataclass(frozen=True)
+class Plan:
+    learning_rate: float
+    weight_decay: float
+    max_seconds: float
+    max_steps: float
+    check_every: int
+    adaptive: bool = True  # otherwise the rate is constant, nothing is averaged and validation only draws the curve
+
+
+class Loop:
+    def __init__(self, network: Network, plan: Plan, harness: Harness) -> None:
+        self._network, self._plan, self._harness = network, plan, harness
+        self._stepper = Stepper(network, plan.weight_decay, harness)
+        self._average, self._best = network.get_weights(), list[np.ndarray]()
+        # Averaging copies every weight, so a large table is averaged less often.
+        self._average_every = 4 + sum(weight.size for weight in self._average) // 500_000
+        self._record, self._losses = Training(), list[float]()
+        self._steps_here = 0  # since the optimiser's moments were new
+        if harness.checkpoint:
+            self._resume(harness.checkpoint)
+
+    def fit(self, batches: Iterator[Batch], validation: list[Batch], everything: Iterator[Batch] | None) -> Training:
+        """`everything` also holds the validation cases, where they may be learned from in the end."""
+        record, plan = self._record, self._plan
+        end = 1 - FINISH if everything else 1.0
+        while self._progress() < end and not self._stalled():
+            until = record.steps + max(plan.check_every, record.steps // 12)
+            self._train(
+                batches, self._scheduled_rate, lambda until=until: record.steps < until and self._progress() < end
+            )  # type: ignore[misc]
+            self._check(validation if self._progress() < end or not self._rising() else [])
+        if self._stalled() or not self._rising():
+            self._average = self._best
+            self._network.set_weights(self._best)
+        if self._stalled():
+            record.stopped_because = "validation stopped improving"
+            if everything:
+                self.cool_down(everything, 0.3 * plan.learning_rate, int(FINISH * self._best_point().step))
+        else:
+            if everything:
+                self._train(everything, self._scheduled_rate, lambda: self._progress() < 1)
+            capped = record.steps < plan.max_steps
+            record.stopped_because = "the time was used up" if capped else "the planned steps were done"
+        self._network.set_weights(self._average)
+        return record
+
+    def cool_down(self, batches: Iterator[Batch], rate: float, steps: int) -> Training:
+        """A short run whose rate falls to zero."""
+        record, first, first_progress = self._record, self._record.steps, self._progress()
+
+        def left() -> float:
+            budget = (1 - self._progress()) / max(1 - first_progress, 1e-9)
+            return min(1 - (record.steps - first) / max(steps, 1), budget)
+
+        self._train(batches, lambda: rate * left(), lambda: left() > 0)
+        self._network.set_weights(self._average)
+        return record
+
+    def _train(self, batches: Iterator[Batch], rate: Callable[[], float], goes_on: Callable[[], bool]) -> None:
+        record = self._record
+        while goes_on():
+            seconds = time.monotonic() - self._harness.started + record.resumed_seconds
+            warm_up = min((self._steps_here + 1) / WARM_UP_STEPS, 1)
+            loss, record.seconds = self._stepper.step(batches, rate() * warm_up, seconds)
+            if not math.isfinite(loss):
+                raise AfraError(f"the loss diverged at step {record.steps}; set a lower `learning_rate` for this model")
+            record.steps, self._steps_here = record.steps + 1, self._steps_here + 1
+            self._losses.append(loss)
+            if record.steps % self._average_every == 0:
+                self._update_average()
+        self._update_average()
+
+    def _update_average(self) -> None:
+        span = AVERAGE_SHARE * self._record.steps if self._plan.adaptive else 0
+        share = self._average_every / max(span, self._average_every)
+        for average, weight in zip(self._average, self._network.weights, strict=True):
+            average += share * (weight.numpy() - average)
+
+    def _check(self, validation: list[Batch]) -> None:
+        record, score = self._record, None
+        if validation:
+            current = self._network.get_weights()
+            self._network.set_weights(self._average)
+            score = self._stepper.validate(validation)
+            self._network.set_weights(current)
+        record.curve.append(CurvePoint(record.steps, record.seconds, float(np.mean(self._losses or [0])), score))
+        self._losses.clear()
+        if score is not None and self._best_point() is record.curve[-1]:
+            self._best = [weight.copy() for weight in self._average]
+        self._harness.report(record.curve[-1], self._checkpoint)
+
+    def _progress(self) -> float:
+        # Start-up may use up a very small cap, and a few steps are still better than none.
+        clock = self._record.seconds / self._plan.max_seconds if self._record.steps >= WARM_UP_STEPS else 0
+        return max(clock, self._record.steps / self._plan.max_steps)
+
+    def _scheduled_rate(self) -> float:
+        return self._plan.learning_rate * (min((1 - self._progress()) / COOL_DOWN, 1) if self._plan.adaptive else 1)
+
+    def _validated(self) -> list[CurvePoint]:
+        return [point for point in self._record.curve if point.validation is not None]
+
+    def _best_point(self) -> CurvePoint:
+        return max(self._validated(), key=lambda point: point.validation or 0)
+
+    def _near_best(self) -> list[CurvePoint]:
+        points = self._validated() if self._plan.adaptive else []
+        return [point for point in points if (point.validation or 0) * MIN_GAIN >= (self._best_point().validation or 0)]
+
+    def _rising(self) -> bool:
+        near = self._near_best()
+        return not near or near[-1] is self._validated()[-1]
+
+    def _stalled(self) -> bool:
+        if not (near := self._near_best()):
+            return False
+        later = [point for point in self._validated() if point.step > near[0].step]
+        return len(later) >= PATIENCE_CHECKS and later[-1].step >= (1 + PATIENCE_SHARE) * near[0].step
+
+    def _checkpoint(self) -> State:
+        lists = {"current": self._network.get_weights(), "average": self._average, "best": self._best}
+        weights = {f"{name}/{index}": array for name, arrays in lists.items() for index, array in enumerate(arrays)}
+        return {**weights, "record": np.frombuffer(msgspec.json.encode(self._record), np.uint8)}
+
+    def _resume(self, checkpoint: State) -> None:
+        def arrays(name: str) -> list[np.ndarray]:
+            return [checkpoint[key] for index in range(len(self._average)) if (key := f"{name}/{index}") in checkpoint]
+
+        self._network.set_weights(arrays("current"))
+        self._average, self._best = arrays("average"), arrays("best")
+        self._record = msgspec.json.decode(checkpoint["record"].tobytes(), type=Training)
+        self._record.resumed_seconds = self._record.seconds

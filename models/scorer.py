@@ -1,0 +1,65 @@
+"""What every kind of model gives the serving graph: log-scores for (history, context, items)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+
+class Queries(NamedTuple):
+    """A batch of histories, padded with 0 on the left. The last column stands for the event to predict."""
+
+    item: tf.Tensor  # [batch, window + 1] item numbers
+    action: tf.Tensor  # [batch, window + 1]
+    time: tf.Tensor  # [batch, window + 1] seconds after `now`, so at most 0
+    timed: tf.Tensor  # [batch] whether the history came with times
+    events: tf.Tensor  # [batch] the length of the whole history
+    context: tf.Tensor  # [batch, context columns]
+    now: tf.Tensor  # [batch] int64 Unix seconds
+
+
+class Columns:
+    """The recommendable items that a batch scores: all of them, or the sorted `subset`. Item number n is row n - 1."""
+
+    def __init__(self, total: int, subset: tf.Tensor | None = None) -> None:
+        self.total, self.subset = total, subset
+        self.count = total if subset is None else tf.size(subset)
+
+    def take(self, table: tf.Tensor) -> tf.Tensor:
+        return table if self.subset is None else tf.gather(table, self.subset)
+
+    def rows(self, columns: tf.Tensor) -> tf.Tensor:
+        return columns if self.subset is None else tf.gather(self.subset, columns)
+
+    def add(self, scores: tf.Tensor, requests: tf.Tensor, numbers: tf.Tensor, values: tf.Tensor | float) -> tf.Tensor:
+        """Adds each value to its request's score for that item number. Items that are not columns are passed over."""
+        rows = tf.reshape(numbers, [-1]) - 1
+        if self.subset is None:
+            columns = tf.clip_by_value(rows, 0, self.total - 1)
+        else:
+            columns = tf.minimum(tf.searchsorted(self.subset, rows), self.count - 1)
+        values = tf.where(tf.equal(self.rows(columns), rows), tf.reshape(values, [-1]), 0.0)
+        return tf.tensor_scatter_nd_add(scores, tf.stack([tf.reshape(requests, [-1]), columns], 1), values)
+
+    def add_per_row(self, scores: tf.Tensor, numbers: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+        """The same for [batch, n] numbers and values."""
+        requests = tf.broadcast_to(tf.range(tf.shape(numbers)[0])[:, None], tf.shape(numbers))
+        return self.add(scores, requests, numbers, values)
+
+
+class Scorer(tf.Module):
+    window = 0  # how many of the latest events it reads
+    vectors: tf.Variable  # [item numbers, any]: related items point the same way
+
+    def encode(self, queries: Queries) -> Any:
+        """The work that does not depend on which items are scored."""
+        return queries
+
+    def score(self, encoded: Any, columns: Columns) -> tf.Tensor:
+        """[batch, columns] log-scores."""
+        raise NotImplementedError
+
+
+def frozen(values: np.ndarray, dtype: tf.DType = tf.float32) -> tf.Variable:
+    """A table for the export. As a variable it is stored beside the graph, whose size is limited."""
+    return tf.Variable(np.asarray(values, dtype.as_numpy_dtype), trainable=False)

@@ -1,0 +1,1 @@
+"""One transformer. `afra`, `afra_paper`, `mars` and `sasrec` are settings of it."""

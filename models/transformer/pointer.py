@@ -1,0 +1,35 @@
+"""The learned bonus for items that a history already holds."""
+
+import tensorflow as tf
+
+from afra.models.neural.layers import CodeEmbedding, Layer, Linear, counted, log_bucket, rms_norm
+from afra.models.transformer.blocks import DistanceBias
+from afra.models.transformer.settings import Settings
+
+WIDTH = 16
+VISIT_BUCKETS = 8
+
+
+class Pointer(Layer):
+    """Scores coming back to each item of the history, from its latest event there and from how many it has."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__()
+        self.query = Linear(settings.width, WIDTH, bias=True)
+        self.key = Linear(settings.width, WIDTH, gain=0.1, bias=True)
+        self.visits = CodeEmbedding(counted(VISIT_BUCKETS), WIDTH)
+        self.distance = DistanceBias(1, settings.length)
+
+    def call(
+        self, queries: tf.Tensor, keys: tf.Tensor, items: tf.Tensor, reach: tf.Tensor, distance: tf.Tensor, cut: slice
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The bonus [rows, queries, length] for the item of each column, and whether that column counts."""
+        history = (distance >= 0) & (distance < reach[:, :, None])
+        same = history & tf.equal(items[:, :, None], items[:, None, :])
+        length = tf.shape(items)[1]
+        next_visit = tf.reduce_min(tf.where(same & (distance > 0), tf.range(length)[:, None], length), 1)
+        latest = history[:, cut] & (tf.range(length)[cut, None] < next_visit[:, None, :])
+        visits = self.visits(log_bucket(2 * tf.reduce_sum(tf.cast(same, tf.int32), 2) - 1, VISIT_BUCKETS) + 1)
+        shape = [tf.shape(items)[0], -1, WIDTH]
+        query, key = tf.reshape(self.query(rms_norm(queries)), shape), tf.reshape(self.key(rms_norm(keys)), shape)
+        return tf.matmul(query, key + visits, transpose_b=True) + self.distance(distance[cut]) + 2.0, latest

@@ -1,0 +1,113 @@
+"""Each kind's settings: the papers' own, or rules on the log's statistics. The config's options override them."""
+
+from typing import Literal
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from afra.models.learner import Task
+from afra.schemas.errors import InputError
+from afra.schemas.kinds import Loss
+
+FULL_SOFTMAX_ITEMS = 8_192
+SHARED_NEGATIVES = 4_096
+MAX_FULL_SOFTMAX_ITEMS = 250_000
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True):
+    # The network
+    width: int = 64
+    layers: int = 2
+    heads: int = 2
+    hidden: int = 2  # of the feed-forward part, in widths
+    length: int = 50
+    dropout: float = 0.2
+    block: Literal["gated", "standard"] = "standard"
+    positions: Literal["relative", "absolute"] = "absolute"
+    # What it reads
+    items: Literal["ids", "summed", "concatenated"] = "ids"
+    category_embedding: bool = False
+    action_embedding: bool = False
+    time: Literal["none", "gaps", "days"] = "none"
+    context: Literal["none", "head", "prefix"] = "none"
+    day_of_week: bool = False
+    age_feature: bool = False
+    repeats: bool = False  # a learned bonus for items that the history holds
+    prior: bool = False  # scores start from each item's popularity
+    # How it learns
+    training: Literal["causal", "masked"] = "causal"
+    loss: Loss = "softmax"
+    negatives: int = 100
+    negatives_from: Literal["uniform", "popularity", "category"] = "uniform"
+    hard_negatives: int | None = None
+    learning_rate: float = 0.003
+    weight_decay: float = 0.0
+    targets_per_step: int = 1_024
+    overlap: int = 0
+    missing_inputs: float = 0.1  # how often times, actions or context are withheld, as a request may lack them
+    id_dropout: float = 0.0
+    skip_seen: bool = False  # with `seen: drop`, a user's earlier items are not negatives
+    skip_unavailable: bool = False
+    sequences_per_step: int | None = None  # a row per user, of their latest events, for a fixed number of epochs
+    epochs: int | None = None
+    feature_weight: float = 0.5
+    deviation: float = 0.05
+    x: dict = {}
+
+    @property
+    def shares_negatives(self) -> bool:
+        """Whether one matrix product scores every target against the same items."""
+        many = self.negatives >= 512 and self.negatives_from != "category" and not self.hard_negatives
+        return self.loss == "softmax" or (self.loss == "sampled_softmax" and many)
+
+
+_PAPER_SIZES = Settings(
+    width=128, heads=8, hidden=8, length=100, dropout=0.1, learning_rate=0.01, sequences_per_step=64, epochs=10
+)
+_PUBLISHED = {
+    "afra_paper": replace(
+        _PAPER_SIZES, items="concatenated", action_embedding=True, time="days", context="prefix", skip_unavailable=True
+    ),
+    "sasrec": replace(_PAPER_SIZES, loss="bce", negatives=1),
+    "mars": Settings(loss="bce", negatives=16, overlap=8),
+}
+
+
+def choose_settings(task: Task) -> Settings:
+    options = msgspec.structs.asdict(task.options)
+    given = {name: value for name, value in options.items() if name in Settings.__struct_fields__ and value is not None}
+    base = _PUBLISHED.get(task.options.kind) or _from_statistics(task)
+    if base.loss == "softmax" and given.keys() & {"negatives", "negatives_from", "hard_negatives"}:
+        base = replace(base, loss="sampled_softmax")
+    if given.get("loss") in ("bce", "bpr", "top1"):
+        base = replace(base, negatives=100, negatives_from="uniform")
+    settings = replace(base, **given)
+    if settings.loss == "softmax" and len(task.catalogue.target) > MAX_FULL_SOFTMAX_ITEMS:
+        raise InputError(f"a full softmax takes at most {MAX_FULL_SOFTMAX_ITEMS:,} items; set `loss: sampled_softmax`")
+    return replace(settings, overlap=min(settings.overlap, settings.length // 2))
+
+
+def _from_statistics(task: Task) -> Settings:
+    usage = task.usage
+    items = np.count_nonzero(usage.targets)
+    length = 64 if usage.history > 24 else 32
+    return Settings(
+        length=length,
+        overlap=length // 4 if usage.history > 8 else 4,
+        dropout=0.1,
+        block="gated",
+        positions="relative",
+        items="summed",
+        action_embedding=True,
+        time="gaps",
+        context="head",
+        repeats=task.recommend.seen == "keep",
+        prior=True,
+        loss="softmax" if items <= FULL_SOFTMAX_ITEMS else "sampled_softmax",
+        negatives=SHARED_NEGATIVES,
+        negatives_from="popularity",
+        learning_rate=0.004,
+        weight_decay=0.1,
+        skip_seen=task.recommend.seen == "drop",
+    )

@@ -1,0 +1,64 @@
+"""What one pass over the log says about its size and about each item. Settings and priors follow from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from afra.models.keys import State, carry, item_keys
+from afra.models.log import Log
+from afra.schemas.catalogue import NO_TIME, Catalogue
+from afra.schemas.sequences import Sequences
+
+NEVER = np.iinfo(np.int64).max
+_PER_ITEM = {"events": 0, "targets": 0, "first_time": NEVER}
+
+
+@dataclass(frozen=True)
+class Usage:
+    keys: np.ndarray  # this and the next three are per item number
+    events: np.ndarray
+    targets: np.ndarray
+    first_time: np.ndarray
+    users: int
+    last_time: int
+    history: float  # the median number of events before a target
+    repeats: float  # the share of targets that are already in their history
+
+    @staticmethod
+    def measure(log: Log, catalogue: Catalogue) -> Usage:
+        events, targets = np.zeros((2, catalogue.size), np.int64)
+        first_time, users, last_time, shape = np.full(catalogue.size, NEVER), 0, NO_TIME, None
+        for chunk in log.chunks():
+            events += np.bincount(chunk.item, minlength=catalogue.size)
+            targets += np.bincount(chunk.item[chunk.target], minlength=catalogue.size)
+            users, last_time = users + len(chunk.lengths), int(chunk.time.max(initial=last_time))
+            if catalogue.timed:
+                np.minimum.at(first_time, chunk.item, chunk.time)
+            if shape is None and chunk.target.any():
+                shape = float(np.median(chunk.position[chunk.target])), float(_repeated(chunk)[chunk.target].mean())
+        return Usage(item_keys(catalogue), events, targets, first_time, users, last_time, *(shape or (0.0, 0.0)))
+
+    def state(self) -> State:
+        return {f"usage/{field.name}": np.asarray(getattr(self, field.name)) for field in fields(self)}
+
+    @staticmethod
+    def restore(state: State, catalogue: Catalogue) -> Usage:
+        saved = {field.name: state[f"usage/{field.name}"] for field in fields(Usage)}
+        keys = item_keys(catalogue)
+        moved = {name: carry(saved[name], saved["keys"], keys, fill) for name, fill in _PER_ITEM.items()}
+        return Usage(keys=keys, **moved, **{name: value.item() for name, value in saved.items() if not value.ndim})
+
+    def born(self, catalogue: Catalogue) -> np.ndarray:
+        """When each recommendable item's age starts: at `created`, else its first event, else the log's end."""
+        created = catalogue.target.created
+        first = np.minimum(self.first_time[1 : len(created) + 1], self.last_time)
+        return np.where(created == NO_TIME, first, created)
+
+
+def _repeated(chunk: Sequences) -> np.ndarray:
+    _, first = np.unique(chunk.user.astype(np.int64) << 32 | chunk.item, return_index=True)
+    repeated = np.ones(len(chunk), bool)
+    repeated[first] = False
+    return repeated

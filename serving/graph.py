@@ -1,0 +1,118 @@
+"""The one exported graph: request, eligible items, scores, list. Only the scorer differs between kinds."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from afra.models.learner import Task
+from afra.models.scorer import Columns, Scorer, frozen
+from afra.schemas.catalogue import NO_TIME
+from afra.schemas.sequences import DAY
+from afra.serving.filters import Filters
+from afra.serving.history import queries
+from afra.serving.ranking import INELIGIBLE, best, best_without_runs, eligible
+from afra.serving.requests import Listed, RequestReader, Requests
+from afra.serving.similarity import Similarity
+
+SHOWN_FACTOR = 0.5  # on an item's probability, for each time that it was shown
+
+
+class ServingGraph(tf.Module):
+    def __init__(self, scorer: Scorer, task: Task) -> None:
+        super().__init__()
+        catalogue, recommend, target = task.catalogue, task.recommend, task.catalogue.target
+        self.scorer, self.reader = scorer, RequestReader(catalogue, recommend.half_life_days)
+        self.filters, self.similarity = Filters(target), Similarity(scorer.vectors, target, recommend.category)
+        self.ids = tf.Variable(np.append(target.ids.to_numpy(zero_copy_only=False), ""), trainable=False)
+        self.born = frozen(task.usage.born(catalogue), tf.int64) if catalogue.timed or target.has("created") else None
+        # From when each item may be returned: never for one that is unavailable.
+        released = np.where(target.available, target.created, np.iinfo(np.int64).max)
+        self.released = frozen(released, tf.int64) if (released != NO_TIME).any() else None
+        self._items, self._drop_seen, self._max_run = len(target), recommend.seen == "drop", recommend.max_run
+        if self._max_run:
+            self.groups = frozen(target.categorical(self._max_run.column)[1].padded(1)[:, 0], tf.int32)
+        self._several, self._read = len(catalogue.entities) > 1, None
+        if task.options.history and set(task.options.history) != set(catalogue.names):
+            entities = np.array([catalogue.names.index(name) for name in task.options.history])
+            self._read = catalogue.first_numbers[np.column_stack([entities, entities + 1])]
+
+    def serve(self, inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        reader = self.reader
+        requests = reader.read(inputs)
+        lists = requests.lists
+        history = lists["item_id"]
+        history = history._replace(values=reader.item_numbers(history.values, lists["entity"].values))
+        anchor = reader.item_numbers(requests.similar_to, requests.similar_to_entity)
+        actions = reader.actions.lookup(lists["action"].values)
+        encoded = self.scorer.encode(queries(requests, history, actions, anchor, self.scorer.window, self._read))
+
+        def ranked(subset: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
+            columns = Columns(self._items, subset)
+            return self._listed(self._scores(encoded, requests, history, anchor, columns), requests.k, columns)
+
+        def named() -> tuple[tf.Tensor, tf.Tensor]:
+            rows = tf.maximum(reader.item_numbers(lists["candidates"].values) - 1, 0)
+            return ranked(tf.sort(tf.unique(tf.pad(rows, [[0, 1]])).y))
+
+        classes, scores = tf.cond(tf.reduce_all(lists["candidates"].lengths > 0), named, lambda: ranked(None))
+        return {"classes": classes, "scores": scores}
+
+    def _scores(
+        self, encoded: Any, requests: Requests, history: Listed, anchor: tf.Tensor, columns: Columns
+    ) -> tf.Tensor:
+        scores = self.scorer.score(encoded, columns)
+        if self._drop_seen:
+            scores = columns.add(scores, history.requests, history.values, INELIGIBLE)
+        if self.released is not None:
+            scores = tf.where(columns.take(self.released) <= requests.now[:, None], scores, INELIGIBLE)
+        if self.born is not None:
+            scores = _when(requests.half_life_days > 0, scores, lambda: scores + self._ageing(requests, columns))
+        sizes = [tf.size(requests.lists[name].values) for name in ("candidates", "exclude", "filter", "shown")]
+        steered = tf.add_n([*sizes, tf.reduce_max(anchor)]) > 0
+        return _when(steered, scores, lambda: self._steered(scores, requests, anchor, columns))
+
+    def _ageing(self, requests: Requests, columns: Columns) -> tf.Tensor:
+        age = tf.cast(tf.nn.relu(requests.now[:, None] - columns.take(self.born)), tf.float32)
+        rate = tf.math.divide_no_nan(np.float32(np.log(0.5) / DAY), tf.cast(requests.half_life_days, tf.float32))
+        return rate[:, None] * age
+
+    def _steered(self, scores: tf.Tensor, requests: Requests, anchor: tf.Tensor, columns: Columns) -> tf.Tensor:
+        """The fields that most requests leave out."""
+        candidates, filters = requests.lists["candidates"], requests.lists["filter"]
+
+        def add(scores: tf.Tensor, field: Listed, value: float) -> tf.Tensor:
+            return columns.add(scores, field.requests, self.reader.item_numbers(field.values), value)
+
+        asked = self.filters.asked(filters)
+        lifted = _when(anchor > 0, scores, lambda: scores + self.similarity.lift(anchor, asked, columns))
+        lifted = columns.add(lifted, tf.range(tf.size(anchor)), anchor, INELIGIBLE)
+        lifted = add(
+            add(lifted, requests.lists["exclude"], INELIGIBLE), requests.lists["shown"], math.log(SHOWN_FACTOR)
+        )
+        named = (add(tf.zeros_like(scores), candidates, 1.0) > 0) | tf.equal(candidates.lengths, 0)[:, None]
+        return tf.where(named & self.filters.passing(filters, asked, columns), lifted, INELIGIBLE)
+
+    def _listed(self, scores: tf.Tensor, k: tf.Tensor, columns: Columns) -> tuple[tf.Tensor, tf.Tensor]:
+        largest = tf.maximum(tf.reduce_max(k), 0)
+        count = tf.minimum(largest, columns.count)
+        if self._max_run:
+            picks = best_without_runs(scores, count, columns.take(self.groups), self._max_run.length)
+        else:
+            picks = best(scores, count)
+        flat = picks + (tf.range(tf.size(k)) * columns.count)[:, None]
+        kept = eligible(tf.gather(tf.reshape(scores, [-1]), flat)) & (tf.range(count) < k[:, None])
+        shares = tf.where(kept, tf.gather(tf.reshape(tf.nn.softmax(scores), [-1]), flat), 0.0)
+        if self._max_run:  # an item that was moved down takes the score above it, so that the list stays best first
+            above = tf.range(count)[:, None] >= tf.range(count)
+            shares = tf.reduce_min(tf.where(above, shares[:, None, :], 1.0), 2)
+        margin = [[0, 0], [0, largest - count]]
+        rows = tf.pad(tf.where(kept, columns.rows(picks), self._items), margin, constant_values=self._items)
+        return tf.gather(self.ids, rows), tf.pad(shares, margin)
+
+
+def _when(asked: tf.Tensor, scores: tf.Tensor, changed: Callable[[], tf.Tensor]) -> tf.Tensor:
+    """Skips work that no request of the batch asks for."""
+    return tf.cond(tf.reduce_any(asked), changed, lambda: scores)

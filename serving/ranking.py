@@ -1,0 +1,43 @@
+"""From log-scores to each request's best items."""
+
+import tensorflow as tf
+
+INELIGIBLE = -1e30
+
+
+def eligible(scores: tf.Tensor) -> tf.Tensor:
+    """A score that is not a number counts as eligible, so that a broken model shows as one."""
+    return ~(scores < INELIGIBLE / 2)
+
+
+def best(scores: tf.Tensor, k: tf.Tensor) -> tf.Tensor:
+    """[batch, k] columns. Ties go to the earlier item of the catalogue."""
+    return tf.math.top_k(scores, k).indices
+
+
+def best_without_runs(scores: tf.Tensor, k: tf.Tensor, groups: tf.Tensor, longest: int) -> tf.Tensor:
+    """The same, passing over an item that would make a run of its group too long, as long as there is another.
+
+    `groups` is [columns], with -1 for an item in none.
+    """
+    batch = tf.range(tf.shape(scores)[0])
+
+    def pick(place: tf.Tensor, left: tf.Tensor, group: tf.Tensor, run: tf.Tensor, picks: tf.TensorArray) -> tuple:
+        barred = tf.equal(groups, tf.where((run >= longest) & (group >= 0), group, -2)[:, None])
+        other = tf.argmax(tf.where(barred, 2 * INELIGIBLE, left), 1, tf.int32)
+        usable = eligible(tf.gather(left, other, batch_dims=1))
+        column = tf.cond(
+            tf.reduce_all(usable), lambda: other, lambda: tf.where(usable, other, tf.argmax(left, 1, tf.int32))
+        )
+        left = tf.tensor_scatter_nd_update(left, tf.stack([batch, column], 1), tf.fill(tf.shape(batch), -float("inf")))
+        picked = tf.gather(groups, column)
+        return place + 1, left, picked, tf.where(tf.equal(picked, group), run + 1, 1), picks.write(place, column)
+
+    start = (
+        0,
+        scores,
+        tf.fill(tf.shape(batch), -1),
+        tf.zeros_like(batch),
+        tf.TensorArray(tf.int32, k, element_shape=[None]),
+    )
+    return tf.transpose(tf.while_loop(lambda place, *_: place < k, pick, start)[-1].stack())
