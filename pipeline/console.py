@@ -1,5 +1,6 @@
 """What a command or a runner file shows: AFRA's progress, one line for a failure, and none of its libraries' noise."""
 
+import faulthandler
 import logging
 import os
 import sys
@@ -9,22 +10,27 @@ from contextlib import contextmanager
 from afra.pipeline.failures import explain
 from afra.schemas.errors import AfraError
 
-# The C++ parts of TensorFlow, ML Metadata and gRPC read these when they are loaded.
-_QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3", "GLOG_minloglevel": "3", "GRPC_VERBOSITY": "NONE"}
-
 
 def show_progress(verbose: bool = False) -> None:
-    """Sends AFRA's log to standard error. Call it before importing TensorFlow."""
+    """Sends AFRA's log to standard error."""
     logging.captureWarnings(True)
     if verbose:
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(name)s: %(message)s", force=True)
         return
-    for name, value in _QUIET.items():
-        os.environ.setdefault(name, value)
+    if sys.stderr is sys.__stderr__:
+        _silence_native_code()
     handler = logging.StreamHandler()
     handler.addFilter(logging.Filter("afra"))
     logging.basicConfig(format="%(message)s", handlers=[handler], force=True)
     logging.getLogger("afra").setLevel(logging.INFO)
+
+
+def _silence_native_code() -> None:
+    """TensorFlow's C++ writes straight to descriptor 2, some of it whatever its log level. Python keeps the real one."""
+    sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    faulthandler.enable(sys.stderr)  # so that a crash in there is not silent too
 
 
 @contextmanager
