@@ -42,6 +42,7 @@ class Events(Table, frozen=True, kw_only=True):
     action: str | None = None
     entity: str | None = None
     context: tuple[str, ...] = ()
+    stray_times: Literal["drop", "keep"] = "drop"
     store: str | None = None  # the context column by which thinness is reported; filled in on loading
 
 

@@ -1,4 +1,7 @@
-"""The SQL that turns a column, however it is stored, into one of a few types. An unreadable cell becomes null."""
+"""The SQL that turns a column, however it is stored, into one of a few types. An unreadable cell becomes null.
+
+DuckDB computes a repeated expression once, for every row, even inside a CASE. So costly ones get their cell nulled.
+"""
 
 from typing import Literal
 
@@ -10,10 +13,10 @@ Kind = Literal["text", "number", "time", "microseconds", "flag", "texts", "vecto
 _TIME_HINT = "give its `time_format`, such as '%d/%m/%Y %H:%M' for day first or '%m/%d/%Y %H:%M' for month first"
 HINTS: dict[Kind, str] = {
     "text": "a floating-point column cannot hold so long an id: store it as text or as an integer",
-    "number": "expected a number; where 1,234 could mean two things, set `decimal` to '.' or ','",
+    "number": "expected a number; where 1,234 or 1.234 could mean two things, set `decimal` to '.' or ','",
     "time": _TIME_HINT,
     "microseconds": _TIME_HINT,
-    "flag": "expected true or false, yes or no, or a count",
+    "flag": "expected true or false, yes or no, in stock or out of stock, or a count",
     "texts": "expected text or a list",
     "vector": "expected a list of finite numbers, such as [0.1, 0.2]",
 }
@@ -34,14 +37,16 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def convert(cell: str, stored: str, kind: Kind, reading: Reading) -> str:
-    """`cell` is an SQL expression of the DuckDB type `stored`."""
+def convert(cell: str, stored: str, kind: Kind, reading: Reading, semicolons: bool = False) -> str:
+    """`cell` is an SQL expression of the DuckDB type `stored`. Between `semicolons`, 1.234 may mean 1234."""
     if kind == "text":
         return _text(cell, stored)
     if kind == "number":
-        return _number(cell, stored, reading)
+        return _number(cell, stored, reading, semicolons)
     if kind == "flag":
-        return f"coalesce(try_cast({_number(cell, stored, reading)} > 0 AS BOOL), try_cast({cell} AS BOOL))"
+        words = f"regexp_replace(lower({cell}::VARCHAR), '[ _-]', '', 'g')"
+        stock = f"CASE WHEN {words} IN ('instock', 'outofstock', 'soldout') THEN {words} = 'instock' END"
+        return f"coalesce({_number(cell, stored, reading)} > 0, try_cast({cell} AS BOOL), {stock})"
     if kind == "texts":
         return _texts(cell, stored, reading)
     if kind == "vector":
@@ -54,8 +59,8 @@ def unread(cell: str, stored: str, kind: Kind, converted: str) -> str | None:
     """The text of a cell that holds something and yet was not converted; None where that cannot happen."""
     if kind == "texts" or (kind == "text" and stored not in ("FLOAT", "DOUBLE")):
         return None
-    text = f"{cell}::VARCHAR"
-    return f"CASE WHEN {converted} IS NULL THEN CASE WHEN lower(trim({text})) NOT IN {_NOTHING} THEN {text} END END"
+    text = f"(CASE WHEN {converted} IS NULL THEN {cell} END)::VARCHAR"
+    return f"CASE WHEN lower(trim({text})) NOT IN {_NOTHING} THEN {text} END"
 
 
 def join_time(cells: list[str], time_format: str | None) -> str:
@@ -84,7 +89,7 @@ def _text(cell: str, stored: str) -> str:
     return f"nullif({cell}::VARCHAR, '')"
 
 
-def _number(cell: str, stored: str, reading: Reading) -> str:
+def _number(cell: str, stored: str, reading: Reading, semicolons: bool = False) -> str:
     if stored.startswith(("TIMESTAMP", "DATE")):
         return f"epoch({cell})"
     if stored != "VARCHAR":
@@ -94,7 +99,8 @@ def _number(cell: str, stored: str, reading: Reading) -> str:
         comma = _spelled(cell, ",", r"\.")
         plain = f"try_cast({cell} AS DOUBLE)"
         either = f"CASE WHEN {point} IS NULL OR {comma} IS NULL THEN coalesce({point}, {comma}) END"
-        value = {".": f"coalesce({plain}, {point})", ",": comma, None: f"coalesce({plain}, {either})"}[reading.decimal]
+        unsettled = either if semicolons else f"coalesce({plain}, {either})"
+        value = {".": f"coalesce({plain}, {point})", ",": comma, None: unsettled}[reading.decimal]
     return f"CASE WHEN isfinite({value}) THEN {value} END"
 
 

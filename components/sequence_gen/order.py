@@ -49,7 +49,10 @@ def order_bucket(keyed: tuple[int, Iterable[Chunk]], job: Job, plan: Plan) -> Bu
     cut = plan.test_day
     part = _leave_last(target, lengths) if cut is None else (time // DAY >= cut) * np.int8(Part.TEST)
     trained = part == Part.TRAIN
-    codes = save_tallies(job, number, coded, entity, user, trained, table[PLACE].to_numpy()[order])
+    place = table[PLACE].to_numpy()[order]
+    for ids in (Coded(users["id"].combine_chunks(), user), coded["item"]):
+        _note_rounded(ids, place, problems)
+    codes = save_tallies(job, number, coded, entity, user, trained, place)
     job.save(f"events-{number}", pa.table({**codes, "entity": entity, "time": time, "target": target, "part": part}))
     job.save(f"users-{number}", users.append_column("length", pa.array(lengths, pa.int32())))
     cases, targets = int((target & (part == Part.TEST)).sum()), int((target & trained).sum())
@@ -102,6 +105,12 @@ def _order(user: np.ndarray, table: pa.Table) -> np.ndarray:
 def _coded(column: pa.ChunkedArray, order: np.ndarray) -> Coded:
     encoded = column.chunk(0).dictionary_encode()
     return Coded(encoded.dictionary, encoded.indices.fill_null(MISSING).to_numpy()[order])
+
+
+def _note_rounded(ids: Coded, place: np.ndarray, problems: Problems) -> None:
+    if pc.any(pc.match_substring(ids.values, "E+")).as_py():
+        rounded = mask(pc.match_substring_regex(ids.values, r"^-?\d([.,]\d+)?E\+\d\d$"))[ids.codes]
+        problems.note("rounded_id", place[rounded], ids.values.take(ids.codes[rounded]).__getitem__)
 
 
 def _leave_last(target: np.ndarray, lengths: np.ndarray) -> np.ndarray:

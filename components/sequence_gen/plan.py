@@ -17,7 +17,7 @@ from afra.schemas.summary import Problem
 BUCKET_EVENTS = 2**20  # a worker orders this many at once, or fewer
 BLOCK_EVENTS = 2**16 * 3 // 2  # a record holds from half of this to all of it
 # The last events are strays if they follow a gap of more than so many days and are at most this share of the log.
-STRAY_RULES = ((7, 0.001), (365, 0.1))
+STRAY_RULES = ((7, 0.001), (30, 0.01), (365, 0.1))
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def make_plan(scans: list[Scan], job: Job) -> Plan:
     if not counts:
         causes = "".join(f"\n{describe(problem)}" for problem in problems.listed())
         raise InputError(f"{job.config.events.path} holds no usable event{causes}")
-    end = _last_day(counts) + 1
+    end = 1 + (_last_day(counts) if job.config.events.stray_times == "drop" else max(counts))
     test_day = end - (split.test_days or 1) if job.timed and not split.leave_last else None
     start = (end if test_day is None else test_day) - split.window_days if split.window_days else min(counts)
     days = {day: counts[day] for day in sorted(counts) if start <= day < end}

@@ -23,6 +23,7 @@ RULES = {
     "unknown_entity": f"{LEFT_OUT}: `entities` does not name it",
     "stray_time": f"{LEFT_OUT}: it lies far after the rest of the log",
     "outside_window": f"{LEFT_OUT}: it is older than `split.window_days`",
+    "rounded_id": "kept, but a spreadsheet has cut this id's digits, so different ids may have become one",
     "unlisted_item": f"{BARE}: its entity's table lacks it",
     "unlisted_member": f"{BARE}: its entity's table lacks it",
     "unlisted_parent": f"{BARE}: its entity's table lacks it",
@@ -72,6 +73,6 @@ class Problems:
 def describe(problem: Problem) -> str:
     rows = f"{problem.count:,} row{'s' * (problem.count != 1)}"
     return (
-        f"{problem.table}: {problem.reason.replace('_', ' ')} in {rows} ({problem.rule}). "
+        f"{problem.table}: {problem.reason} in {rows} ({problem.rule}). "
         f"First in {problem.file}, row {problem.row:,}: {problem.example!r}"
     )

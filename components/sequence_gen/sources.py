@@ -1,6 +1,7 @@
 """Opens one file of a table as something that DuckDB can select from."""
 
 import codecs
+import errno
 import io
 import itertools
 import re
@@ -36,12 +37,12 @@ class Source:
     database: duckdb.DuckDBPyConnection
     relation: str
     columns: list[tuple[str, str, str]]  # name in the file, SQL expression, DuckDB type
-    delimited: bool = False
+    separator: str = ""  # of a delimited file
     skip: int = 0  # lines above the header
 
     def malformed(self) -> tuple[int, int, str] | None:
         """After reading: how many lines had the wrong number of cells, and the row and text of the first."""
-        if not self.delimited:
+        if not self.separator:
             return None
         rejects = r"FROM reject_errors WHERE NOT regexp_full_match(csv_line, '[\s,;|]*')"
         fatal = f"SELECT line, error_message {rejects} AND error_type::VARCHAR NOT LIKE '%COLUMNS' ORDER BY line"
@@ -59,7 +60,8 @@ def plain_name(name: str) -> str:
 
 def connect() -> duckdb.DuckDBPyConnection:
     connection = _database().cursor()
-    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    # With a larger buffer, DuckDB's threads read on while Python works on the last batch.
+    connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET streaming_buffer_size = '32MB'")
     return connection
 
 
@@ -76,13 +78,13 @@ def open_source(file: UPath, reading: Reading, expected: Iterable[str]) -> Itera
             hint = "set the table's `encoding`, such as cp1252 for a file from Excel on Windows"
             raise InputError(f"{file} is not {reading.encoding or 'UTF-8'} text ({error}): {hint}") from None
         except (duckdb.Error, OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
-            if isinstance(error, duckdb.OutOfMemoryException) or getattr(error, "errno", None) in _NO_SPACE:
+            if isinstance(error, duckdb.OutOfMemoryException) or getattr(error, "errno", None) in (
+                errno.ENOSPC,
+                errno.EDQUOT,
+            ):
                 raise
             cause = str(error).replace(str(copy), file.name).partition("\n")[0]
             raise InputError(f"{file} cannot be read: {cause[:400]}") from None
-
-
-_NO_SPACE = (28, 122)
 
 
 @cache
@@ -125,9 +127,7 @@ def _open(
     unpadded = "CASE WHEN starts_with(c{0}, ' ') OR ends_with(c{0}, ' ') THEN trim(c{0}, ' ') ELSE c{0} END"
     columns = [(name, unpadded.format(n), "VARCHAR") for n, name in enumerate(names)]
     filled = f"coalesce({', '.join(f'c{n}' for n in range(len(names)))}) IS NOT NULL"
-    return Source(
-        file, database, f"read_csv({path}, {_CSV}, {options}) WHERE {filled}", columns, delimited=True, skip=skip
-    )
+    return Source(file, database, f"read_csv({path}, {_CSV}, {options}) WHERE {filled}", columns, separator, skip)
 
 
 @contextmanager

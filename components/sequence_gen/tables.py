@@ -93,17 +93,15 @@ def read_file(
             arrays = batch.columns[:width]
             for column, array in zip(columns.values(), arrays, strict=False):
                 _limit_cells(array, f"{file}, column `{column.name}`", row)
-            if faults.found and not problems:
-                break
             arrays = [array.cast(field.type) for array, field in zip(arrays, schema, strict=False)]
             yield pa.RecordBatch.from_arrays([*arrays, pa.array(row + (index << ROW_BITS))], schema=schema)
-        else:
-            if malformed := source.malformed():
-                count, first, text = malformed
-                faults.note("malformed_row", np.array([first]), [text].__getitem__, count)
-                rows += count
+        if malformed := source.malformed():
+            count, first, text = malformed
+            faults.note("malformed_row", np.array([first]), [text].__getitem__, count)
+            rows += count
+    flags = [_unread_reason(column) for column in columns.values() if column.kind == "flag"]  # no safe stand-in
     for fault in faults.listed():
-        if not problems or fault.count > max(reading.max_bad_share * rows, rows > 1):
+        if not problems or fault.reason in flags or fault.count > max(reading.max_bad_share * rows, rows > 1):
             raise InputError(describe(fault).replace("read as empty; ", ""))
         problems.add([fault])
 
@@ -124,7 +122,7 @@ def _query(
             parts = [cells.convert(*part, "text", reading) for part in found]
             cell, kind = cells.join_time(parts, reading.time_format), "VARCHAR"
         stored.append(f"{cell} AS s{n}")
-        converted.append(f"{cells.convert(f's{n}', kind, column.kind, reading)} AS v{n}")
+        converted.append(f"{cells.convert(f's{n}', kind, column.kind, reading, source.separator == ';')} AS v{n}")
         if text := cells.unread(f"s{n}", kind, column.kind, f"v{n}"):
             unread.append(text)
             doubtful.append(column)
@@ -144,14 +142,18 @@ def _find(source: Source, name: str, optional: bool) -> tuple[str, str]:
     if found or optional:
         return found[0][1:] if found else ("NULL::VARCHAR", "VARCHAR")
     known = [column[0][:60] for column in source.columns[:60]]
-    hint = "; if those are several columns, set the table's `separator`" * (source.delimited and len(known) == 1)
+    hint = "; if those are several columns, set the table's `separator`" * bool(source.separator and len(known) == 1)
     raise InputError(f"{source.file} has no column `{name}`; {suggest(name, known)}{hint}")
+
+
+def _unread_reason(column: Column) -> str:
+    return f"unreadable `{', '.join(column.names)}`"
 
 
 def _note_unread(faults: Problems, column: Column, texts: pa.Array, row: np.ndarray) -> None:
     if texts.null_count < len(texts):
         rows, rule = row[mask(texts.is_valid())], f"read as empty; {cells.HINTS[column.kind]}"
-        faults.note(f"unreadable `{', '.join(column.names)}`", rows, texts.drop_null().__getitem__, rule=rule)
+        faults.note(_unread_reason(column), rows, texts.drop_null().__getitem__, rule=rule)
 
 
 def _limit_cells(array: pa.Array, where: str, row: np.ndarray) -> None:
