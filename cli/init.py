@@ -34,7 +34,7 @@ def init(
     except ValueError as error:
         raise InputError(str(error)) from None
     given = {role: name for role, name in {"user": user, "item": item, "time": time, "order": order}.items() if name}
-    text = draft_config(tables[0], tables[1] if items else None, file.parent, given)
     file.parent.mkdir(parents=True, exist_ok=True)
+    text = draft_config(tables[0], tables[1] if items else None, file.parent, given)
     file.write_text(text, encoding="utf-8")
     print(f"{text}\n# Written to {output}. Next: afra check {shlex.quote(output)}")

@@ -17,7 +17,7 @@ class Reading(Section, frozen=True, kw_only=True):
 
     format: Literal["parquet", "csv", "jsonl"] | None = None
     encoding: str | None = None
-    separator: Annotated[str, Meta(min_length=1, max_length=4)] | None = None
+    separator: Annotated[str, Meta(pattern=r"^([^\n\"]|\\t)$")] | None = None
     decimal: Literal[".", ","] | None = None
     list_separator: str | None = "|"
     time_format: str | None = None

@@ -13,13 +13,17 @@ MAX_DEPTH = 16
 MAX_VALUES = 20_000  # with every alias written out
 
 
+class _ShallowLoader(yaml.SafeLoader):
+    def fetch_more_tokens(self) -> None:
+        _limit_depth(self.flow_level + len(self.indents))  # while scanning, which is slow on deep nesting
+        super().fetch_more_tokens()
+
+
 def read_yaml(text: bytes | str) -> Any:
     if len(text) > MAX_BYTES:
         raise InputError(f"a config has at most {MAX_BYTES:,} bytes")
     try:
-        node = yaml.compose(text, yaml.SafeLoader)
-    except RecursionError:
-        raise InputError(f"a config is nested at most {MAX_DEPTH} deep") from None
+        node = yaml.compose(text, _ShallowLoader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         raise InputError(f"{line}{', '.join(filter(None, (error.context, error.problem)))}") from None
@@ -28,9 +32,13 @@ def read_yaml(text: bytes | str) -> Any:
     return node and _plain(node, 1, itertools.count(1))
 
 
-def _plain(node: yaml.Node, depth: int, counter: Iterator[int]) -> Any:
+def _limit_depth(depth: int) -> None:
     if depth > MAX_DEPTH:
         raise InputError(f"a config is nested at most {MAX_DEPTH} deep")
+
+
+def _plain(node: yaml.Node, depth: int, counter: Iterator[int]) -> Any:
+    _limit_depth(depth)
     if next(counter) > MAX_VALUES:
         raise InputError(f"a config has at most {MAX_VALUES:,} values, with its aliases written out")
     if isinstance(node, yaml.ScalarNode):

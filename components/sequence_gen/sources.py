@@ -1,6 +1,7 @@
 """Opens one file of a table as something that DuckDB can select from."""
 
 import codecs
+import csv
 import errno
 import io
 import itertools
@@ -77,7 +78,7 @@ def open_source(file: UPath, reading: Reading, expected: Iterable[str]) -> Itera
         except UnicodeError as error:
             hint = "set the table's `encoding`, such as cp1252 for a file from Excel on Windows"
             raise InputError(f"{file} is not {reading.encoding or 'UTF-8'} text ({error}): {hint}") from None
-        except (duckdb.Error, OSError, EOFError, zlib.error, zipfile.BadZipFile) as error:
+        except (duckdb.Error, OSError, EOFError, zlib.error, zipfile.BadZipFile, csv.Error) as error:
             if isinstance(error, duckdb.OutOfMemoryException) or getattr(error, "errno", None) in (
                 errno.ENOSPC,
                 errno.EDQUOT,
@@ -158,9 +159,10 @@ def _header(
     skip = matches.index(max(matches))
     scratch.write_text(head[skip], encoding="utf-8")
     given = f", delim={literal(chosen)}" if chosen else ""
-    sniffed = f"SELECT Delimiter, Columns FROM sniff_csv({literal(str(scratch))}, {_CSV}{given})"
-    separator, columns = database.execute(sniffed).fetchall()[0]
-    return skip, separator, [column["name"] for column in columns]
+    sniffed = f"SELECT Delimiter FROM sniff_csv({literal(str(scratch))}, {_CSV}{given})"
+    ((separator,),) = database.execute(sniffed).fetchall()
+    names = next(csv.reader(head[skip:], delimiter=separator, skipinitialspace=separator != " "))
+    return skip, separator, [name.strip() or f"column{n}" for n, name in enumerate(names)]
 
 
 def _partitions(file: UPath, present: set[str]) -> list[tuple[str, str, str]]:

@@ -28,13 +28,17 @@ from afra.schemas.summary import Summary
 def check_tables(config: Config) -> Summary:
     """The steps of a run up to its summary, in this process and without Beam."""
     with tempfile.TemporaryDirectory(prefix="afra-") as scratch:
-        job = prepare(config, UPath(scratch))
-        scans = [scatter(task, job) for task in job.tasks()]
-        plan, grouped = make_plan(scans, job), defaultdict(list)
-        for scan in scans:
-            for bucket, chunk in chunks(scan, plan):
-                grouped[bucket].append(chunk)
-        return survey([order_bucket(keyed, job, plan) for keyed in grouped.items()], job, plan)[1]
+        return survey_here(prepare(config, UPath(scratch)))[-1]
+
+
+def survey_here(job: Job) -> tuple[Plan, list[Bucket], Catalogue, Summary]:
+    scans = [scatter(task, job) for task in job.tasks()]
+    plan, grouped = make_plan(scans, job), defaultdict(list)
+    for scan in scans:
+        for bucket, chunk in chunks(scan, plan):
+            grouped[bucket].append(chunk)
+    buckets = [order_bucket(keyed, job, plan) for keyed in grouped.items()]
+    return plan, buckets, *survey(buckets, job, plan)
 
 
 def survey(buckets: list[Bucket], job: Job, plan: Plan) -> tuple[Catalogue, Summary]:

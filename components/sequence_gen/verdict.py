@@ -37,9 +37,10 @@ def table_stops(summary: Summary, config: Config, tables: Tables, unlisted: dict
 
 
 def stops(summary: Summary, config: Config, catalogue: Catalogue) -> list[str]:
-    """Too little to train on or to test."""
+    """Too little to train on or to test. A caller that does neither sets `min_cases` to 0, which no file can."""
     target, actions, least = catalogue.target, config.recommend.actions, config.evaluation.min_cases
-    by_days = summary.test_from is not None
+    if not least:
+        return []
     if not summary.cases + summary.trained_targets:
         if not summary.items[target.name]:
             return [f"there are no targets: no event is on `{target.name}`, the entity in `recommend.entity`"]
@@ -56,7 +57,7 @@ def stops(summary: Summary, config: Config, catalogue: Catalogue) -> list[str]:
         return [f"no item of `{target.name}` is available: check `entities.{target.name}.available`"]
     if summary.cases >= least:
         return []
-    if by_days:
+    if summary.test_from is not None:
         cause = f"the test period, which ends on {max(summary.days)}, holds {summary.cases or 'no'} target events"
         remedy = "Raise `split.test_days`, use `split: {leave_last: true}`"
     else:
