@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -32,6 +33,7 @@ class Recommender:
         # Operations run on the caller's thread: most are so small that handing them to a pool costs more than they do.
         options = ConfigProto(inter_op_parallelism_threads=-1, device_count={"GPU": 0})
         session = tf.compat.v1.Session(graph=tf.Graph(), config=options)
+        weakref.finalize(self, session.close)  # left open at exit, its callable prints a traceback
         try:
             self.card = read_card(self.folder)
             with _on_disk(self.folder) as folder:

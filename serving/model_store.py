@@ -1,5 +1,6 @@
 """Keeps the newest version of each model in a folder loaded, as TF Serving does by default."""
 
+import gc
 import logging
 from typing import NamedTuple
 
@@ -66,5 +67,6 @@ class ModelStore:
             return False
         version = int(folder.name) if folder.name.isdecimal() else 1
         self.models = {**self.models, name: Served(version, model, contents)}
+        gc.collect()  # a replaced graph is full of cycles, and an idle server would hold it for days
         log.info(f"Serving version {version} of {name}")
         return True

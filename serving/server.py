@@ -1,6 +1,7 @@
 """TF Serving's REST protocol on aiohttp, for machines without Docker."""
 
 import asyncio
+import gc
 import logging
 import os
 import re
@@ -28,6 +29,7 @@ _CALLS = {":classify": rest.classify, ":predict": rest.predict}
 
 def serve(folder: Location, host: str, port: int, on_ready: Callable[[list[str]], None]) -> None:
     """Runs until SIGINT or SIGTERM. `on_ready` gets each model's URL."""
+    gc.freeze()  # or each full collection would pause the requests to walk all of TensorFlow's modules
     store = ModelStore(locate(folder))
 
     async def until_stopped() -> None:

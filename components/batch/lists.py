@@ -85,7 +85,7 @@ class _Ask(beam.DoFn):
         self._replaced = np.array([column in self._fields for column in catalogue.context], bool)
         self._shared = self._recommender.encode(self._fields) if self._fields else b""
 
-    def process(self, element: tuple[str, str]) -> None:
+    def process(self, element: tuple[str, str]) -> Iterator[str]:
         records, part = element
         options = pa.ipc.IpcWriteOptions(compression="lz4")
         with (
@@ -96,6 +96,7 @@ class _Ask(beam.DoFn):
             for block in read_blocks([records]):
                 for rows in self._lists(block, pool):
                     writer.write_table(rows.combine_chunks())
+        yield part
 
     def _lists(self, block: Sequences, pool: ThreadPoolExecutor) -> Iterator[pa.Table]:
         block = replace(block, context=np.where(self._replaced, MISSING, block.context))

@@ -59,9 +59,8 @@ class Outcome(NamedTuple):
 
 def count_outcomes(experiment: Experiment) -> tuple[list[Outcome], dict[str, int]]:
     """Also returns what was left out, by reason. The log goes through a database on disk, so it may exceed memory."""
-    settings = {"memory_limit": "2GB", "preserve_insertion_order": False}
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(f"{folder}/kpi.db", config=settings) as database:
-        database.execute("SET enable_progress_bar = false")
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(f"{folder}/kpi.db") as database:
+        database.execute("SET memory_limit = '2GB'; SET enable_progress_bar = false")
         incomplete = _load(experiment, database)
         start = -(2**62) if experiment.start is None else experiment.start
         rules = {"start": start, "days": experiment.days, "day": DAY, "separate_days": experiment.separate_days}

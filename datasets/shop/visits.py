@@ -71,9 +71,9 @@ class Visits:
         self.with_outfits = with_outfits[:count]
         self.who = who = customers.visitors(rng, count)
         self.premise = choose(PREMISE_SHARES, rng.random(count))
-        occasion = STYLES.index("party" if weekend else "business")
-        styles = [who.style, who.second_style, occasion, rng.integers(len(STYLES), size=count)]
-        self.style = np.choose(choose([0.55, 0.2, 0.1, 0.15], rng.random(count)), styles)
+        occasion = np.full(count, STYLES.index("party" if weekend else "business"))
+        styles = np.stack([who.style, who.second_style, occasion, rng.integers(len(STYLES), size=count)])
+        self.style = styles[choose([0.55, 0.2, 0.1, 0.15], rng.random(count)), np.arange(count)]
         self.colour = np.where(rng.random(count) < 0.5, who.colour, choose(COLOUR_SHARES, rng.random(count)))
         self.category = rng.integers(len(CATEGORIES), size=count)
 
@@ -94,8 +94,8 @@ class Visits:
         second = opening.astype(np.int64)[visit] + elapsed
         order = np.argsort(second, kind="stable")
         visit, who = visit[order], self.who
-        happened = (column[order] for column in (second, entity, item, action))
-        return Events(who.number[visit], *happened, self.premise[visit], who.country[visit], who.device[visit])
+        context = self.premise[visit], who.country[visit], who.device[visit]
+        return Events(who.number[visit], second[order], entity[order], item[order], action[order], *context)
 
     def _next(
         self, visit: np.ndarray, last_entity: np.ndarray, last_item: np.ndarray, last_action: np.ndarray
