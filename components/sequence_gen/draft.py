@@ -42,7 +42,7 @@ COMMENTS = {
 def draft_config(events: Table, items: Table | None, folder: UPath, given: Mapping[str, str]) -> str:
     """The text of a config that is to lie in `folder`. `given` holds the columns of roles that the user has named."""
     rows = sample(events, given.values())
-    item_rows = items and (rows if items.path == events.path else sample(items, given.values()))
+    item_rows = None if items is None else rows if items.path == events.path else sample(items, given.values())
     source = _events(rows, item_rows, given)
     entities = _entities(rows, item_rows, source)
     target = next(iter(entities))
@@ -86,9 +86,9 @@ def _events(rows: Sample, item_rows: Sample | None, given: Mapping[str, str]) ->
 
     keys.setdefault("user", guess_id("user", rows, free()))
     shared = [name for name in free() if item_rows and item_rows is not rows and name in item_rows.names]
-    keys.setdefault("item", guess_id("item", rows, free()) or max(shared, key=rows.distinct, default=None))
+    keys.setdefault("item", guess_id("item", rows, free(), shared))
     time = guess_time(rows, free())
-    keys.setdefault("time", time if len(time) > 1 else next(iter(time), None))
+    keys.setdefault("time", time[0] if len(time) == 1 else time)
     keys.setdefault("order", next((name for name in called("order", free()) if rows.holds(name, "number")), None))
     for role in ("user", "item", "order" if keys["order"] else "time"):
         if not keys[role]:

@@ -91,8 +91,10 @@ def hinting(role: str, names: Iterable[str]) -> list[str]:
     return [name for name in names if any(word in plain_name(name) for word in WORDS[role].split())]
 
 
-def guess_id(role: str, rows: Sample, names: list[str]) -> str | None:
-    return next(iter(called(role, names)), None) or max(hinting(role, names), key=rows.distinct, default=None)
+def guess_id(role: str, rows: Sample, names: list[str], shared: Iterable[str] = ()) -> str | None:
+    """The column named for the role; or else the most varied that hints at it, or of those `shared` with the items."""
+    found = called(role, names) or sorted(hinting(role, names) or shared, key=rows.distinct, reverse=True)
+    return found[0] if found else None
 
 
 def guess_time(rows: Sample, names: list[str]) -> list[str]:

@@ -167,7 +167,8 @@ def _header(
 
 def _partitions(file: UPath, present: set[str]) -> list[tuple[str, str, str]]:
     """The columns that folders such as country=DE stand for."""
-    pairs = dict(map(unquote, part.split("=", 1)) for part in file.parent.parts if "=" in part)  # type: ignore[misc]
+    parts = [part.partition("=") for part in file.parent.parts]
+    pairs = {unquote(name): unquote(value) for name, equals, value in parts if equals}
     return [
         (name, f"nullif({literal(value)}, '__HIVE_DEFAULT_PARTITION__')", "VARCHAR")
         for name, value in pairs.items()

@@ -95,7 +95,10 @@ def test_the_catalogue_joins_tables_members_and_events(tmp_path):
     text = """recommend: {entity: outfit}
 entities:
   article: {path: articles.parquet, categorical: [tags], numeric: [price], vector: image}
-  outfit: {path: outfits.csv, available: stock, members: {path: parts.csv, entity: article, parent: outfit, member: article}}
+  outfit:
+    path: outfits.csv
+    available: stock
+    members: {path: parts.csv, entity: article, parent: outfit, member: article}
   creator: {members: {path: outfits.csv, entity: outfit, parent: by, member: item_id}}"""
     dataset, summary = built(configure(tmp_path, text, "path: events.csv, entity: entity"), tmp_path)
     outfit, article, creator = dataset.catalogue.entities
