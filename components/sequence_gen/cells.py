@@ -98,7 +98,7 @@ def _number(cell: str, stored: str, reading: Reading, semicolons: bool = False) 
         point = _spelled(cell, r"\.", ",")
         comma = _spelled(cell, ",", r"\.")
         plain = f"try_cast({cell} AS DOUBLE)"
-        either = f"CASE WHEN {point} IS NULL OR {comma} IS NULL THEN coalesce({point}, {comma}) END"
+        either = f"CASE WHEN coalesce({point} = {comma}, true) THEN coalesce({point}, {comma}) END"
         unsettled = either if semicolons else f"coalesce({plain}, {either})"
         value = {".": f"coalesce({plain}, {point})", ",": comma, None: unsettled}[reading.decimal]
     return f"CASE WHEN isfinite({value}) THEN {value} END"

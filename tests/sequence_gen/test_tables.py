@@ -112,6 +112,8 @@ def test_numbers_flags_lists_and_vectors(tmp_path):
 
 
 def test_a_point_between_semicolons_may_group_thousands(tmp_path):
+    (tmp_path / "t.csv").write_text("id;price\na;12,5\nb;28\nc;12.5\nd;0.125\ne;-1e3\n")
+    assert read(tmp_path / "t.csv", {"p": Column("price", "number")}) == {"p": [12.5, 28, 12.5, 0.125, -1000]}
     (tmp_path / "t.csv").write_text("id;price\na;12,5\nb;1.234\n")
     with pytest.raises(InputError, match="`decimal`"):
         read(tmp_path / "t.csv", {"price": Column("price", "number")})
