@@ -43,7 +43,7 @@ def _umap(points: np.ndarray) -> np.ndarray:
         force_approximation_algorithm=True,  # or it ignores the neighbours given, and measures every pair in Python
         init="pca",
         n_epochs=200,
-        min_dist=0.3,
+        min_dist=0.6,
         random_state=0,
     )
     return model.fit_transform(points)

@@ -21,7 +21,7 @@ from afra.schemas.errors import AfraError, InputError
 from afra.schemas.files import write_json
 from afra.schemas.metrics import METRICS_FILE, REPORT_FILE, Metrics
 from afra.schemas.model_card import EMBEDDINGS, read_card
-from afra.serving.client import Recommender
+from afra.serving.client import Recommender, encode_request
 
 _log = logging.getLogger(__name__)
 
@@ -74,10 +74,11 @@ def check_export(dataset: Dataset, model: UPath) -> None:
     block = next(read_blocks(dataset.record_files))
     last = (block.starts + block.lengths - 1)[:64]
     # The catalogue's newest moment rather than the clock's, so that a log dated in the future passes too.
-    now = max(block.time.max(), dataset.catalogue.target.created.max()) if dataset.catalogue.timed else None
+    now = int(max(block.time.max(), dataset.catalogue.target.created.max())) if dataset.catalogue.timed else None
     sampled = RequestWriter(dataset.catalogue).requests(block, last, last + 1, now=now)
     recommender = Recommender(model)
-    answers = [recommender.run(batch) for batch in ([recommender.encode({"now": int(now or 0)})], *batched(sampled))]
+    unknown = encode_request({} if now is None else {"now": now})
+    answers = [recommender.run(batch) for batch in ([unknown], *batched(sampled))]
     if not all(np.isfinite(scores).all() for _, scores in answers):
         raise AfraError(f"{model} is not pushed: some of its scores are not finite numbers")
     # With `seen: drop` one user may have seen everything, but a new customer has not.

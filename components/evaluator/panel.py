@@ -18,6 +18,7 @@ from afra.serving.client import Recommender
 NOTHING = -1  # the end of a short list, or an item that today's catalogue lacks
 _REMEMBERED = 200_000
 _WAITING_BYTES = 1 << 26
+_SCORES_AT_ONCE = 1 << 21  # requests times items
 
 
 class Panel:
@@ -39,6 +40,7 @@ class Panel:
                 self.failures[name] = str(error)
         ids = target.ids.cast("binary").to_pylist() if models else []
         self._rows = dict(zip(ids, range(len(ids)), strict=True))
+        self._batch = int(np.clip(_SCORES_AT_ONCE // len(target), 16, 256))
         self._known: dict[bytes, np.ndarray] = {}
 
     def ask(self, requests: Iterable[bytes]) -> np.ndarray:
@@ -62,7 +64,7 @@ class Panel:
     def _answers(self, waiting: dict[bytes, bytes]) -> Iterator[tuple[bytes, np.ndarray]]:
         keys = sorted(waiting, key=lambda key: len(waiting[key]))  # histories of one length need little padding
         with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
-            lists = pool.map(self._ask_each_model, batched(waiting[key] for key in keys))
+            lists = pool.map(self._ask_each_model, batched((waiting[key] for key in keys), self._batch))
             return zip(keys, chain.from_iterable(lists), strict=True)
 
     def _ask_each_model(self, batch: list[bytes]) -> np.ndarray:

@@ -95,7 +95,7 @@ class _Score(beam.DoFn):
     def start_bundle(self) -> None:
         self._tally = Tally.empty(len(self._job.models), len(self._job.twins), len(self._catalogue.target))
 
-    def process(self, file: str, first_events: np.ndarray | None) -> None:
+    def process(self, file: str, first_events: np.ndarray | None) -> list[Tally]:
         self._born = self._catalogue.target.created
         if first_events is not None:
             self._born = np.where((self._born == NO_TIME) & (first_events != _NEVER), first_events, self._born)
@@ -106,6 +106,7 @@ class _Score(beam.DoFn):
             self._score(cases)
             for name, message in self._models.failures.items():
                 raise AfraError(f"The export of {name} cannot answer the test cases: {message}")
+        return []  # one tally per bundle, not per file: it is as long as the catalogue
 
     def finish_bundle(self) -> Iterator[WindowedValue]:
         tally = self._tally

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.dates import DateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
@@ -51,20 +51,20 @@ def chart_style() -> Iterator[None]:
 
 
 def learning_curve(curve: list[CurvePoint], colour: str) -> str:
-    axes, steps = _axes(3.2, 2.7, 2), [point.step for point in curve]
-    upper, lower = axes.figure.axes
     checked = [(point.step, point.validation) for point in curve if point.validation is not None]
-    upper.plot(*zip(*checked, strict=True), color=colour, marker="o", markersize=3)
-    upper.set_title("Validation NDCG", loc="left", fontsize=9)
-    lower.plot(steps, [point.loss for point in curve], color=_TEXT, marker="o", markersize=2, linewidth=1)
-    lower.set_title("Training loss", loc="left", fontsize=9)
-    lower.set(xlabel="Step", xlim=(0, None))
-    lower.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    lines = [("Validation NDCG", checked, colour)] if checked else []
+    lines.append(("Training loss", [(point.step, point.loss) for point in curve], _TEXT))
+    for axes, (title, points, shade) in zip(_axes(3.2, 2.7, len(lines)).figure.axes, lines, strict=True):
+        axes.plot(*zip(*points, strict=True), color=shade, marker="o", markersize=3)
+        axes.set_title(title, loc="left", fontsize=9)
+    axes.set(xlabel="Step", xlim=(0, 1.05 * curve[-1].step + 1))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     return _url(axes)
 
 
-def gains_by_rank(shares: list[float], others: list[float]) -> str:
-    axes, gain = _axes(4.9, 2.3), 100 * (np.array(shares) - others)
+def gains_by_rank(shares: list[float], others: list[float], wide: bool) -> str:
+    axes = _axes(10.2, 1.9) if wide else _axes(4.9, 2.3)
+    gain = 100 * (np.array(shares) - others)
     axes.bar(np.arange(1, len(gain) + 1), gain, color=np.where(gain >= 0, GAIN, LOSS))
     axes.set(xlabel="Position in the list", ylabel="Hits per 100 cases", xticks=[1, *range(5, len(gain) + 1, 5)])
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:+.3g}" if abs(value) > 1e-9 else "0"))
@@ -87,9 +87,10 @@ def position_discount(discount: Discount) -> str:
 
 
 def cosine_histogram(cosines: Cosines) -> str:
-    axes, bins = _axes(2.4, 1.5), np.linspace(-1, 1, 41)
-    for values, colour in ((cosines.random, GREY), (cosines.together, PALETTE[0])):
-        axes.stairs(np.histogram(values.clip(-1, 1), bins)[0] / len(values), bins, color=colour, fill=True, alpha=0.65)
+    axes, bins = _axes(2.4, 1.3), np.linspace(-1, 1, 41)
+    random, together = (np.histogram(v.clip(-1, 1), bins)[0] / len(v) for v in (cosines.random, cosines.together))
+    axes.stairs(random, bins, color=GREY, fill=True)
+    axes.stairs(together, bins, color=PALETTE[0], linewidth=1.3)
     axes.set(xticks=[-1, 0, 1], yticks=[], xlim=(-1, 1))
     return _url(axes)
 
@@ -107,8 +108,8 @@ def events_per_day(summary: Summary) -> str:
     axes, days = _axes(4.9, 2.0), np.array(list(summary.days), "datetime64[D]")
     tested = days.astype(np.int64) * DAY >= (summary.test_from or np.inf)
     axes.bar(days, list(summary.days.values()), color=np.where(tested, PALETTE[0], GREY))
-    axes.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=7))
-    axes.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=False))
+    axes.set_xticks(np.unique(np.linspace(*days[[0, -1]].astype(int), 5).round()).astype(int).astype(days.dtype))
+    axes.xaxis.set_major_formatter(DateFormatter("%d %b" if days[-1] - days[0] < 365 else "%b %Y"))
     axes.yaxis.set_major_formatter(EngFormatter(sep=""))
     return _url(axes)
 

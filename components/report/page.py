@@ -27,6 +27,7 @@ def render_report(
 ) -> str:
     models, summary = metrics.models, read_summary(dataset)
     first, *others = models
+    popularity = next(name for name, model in models.items() if model.kind == "popularity")
     colours = cycle(charts.PALETTE)
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent),
@@ -45,6 +46,7 @@ def render_report(
             summary=summary,
             first=first,
             rival=max(others, key=lambda name: models[name].realtime["all"][GATE_METRIC], default=None),
+            behind=[segment for segment, lead in models[first].lead_over.get(popularity, {}).items() if lead.high < 0],
             colour={name: charts.GREY if models[name].kind == "popularity" else next(colours) for name in models},
             gate_metric=GATE_METRIC,
             cutoffs=CUTOFFS,

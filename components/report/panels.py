@@ -12,7 +12,7 @@ from afra.components.report import charts
 from afra.schemas.catalogue import Catalogue
 from afra.schemas.metrics import Readability
 
-_NAMED_VALUES = 6
+_NAMED_VALUES = len(charts.PALETTE)
 _LISTED = 5
 
 
@@ -44,7 +44,8 @@ def map_panel(points: np.ndarray | None, attribute: Attribute) -> MapPanel:
         known, shades = np.isfinite(values), mpl.colormaps["viridis"]
         colours[known] = shades(rankdata(values[known]) / known.sum())
         marks = np.quantile(values[known], [0, 0.5, 1])
-        legend = [(_short(mark), mpl.colors.to_hex(shades(at / 2))) for at, mark in enumerate(marks)]
+        texts = [f"{word} {_short(mark)}" for word, mark in zip(("from", "median", "to"), marks, strict=True)]
+        legend = [(text, mpl.colors.to_hex(shades(at / 2))) for at, text in enumerate(texts)]
     else:
         codes, counts = np.unique(values[values >= 0], return_counts=True)
         legend = []
@@ -73,7 +74,8 @@ def _item(catalogue: Catalogue, entity: int, row: int, with_entity: bool = False
     (cells,) = items.table.slice(row, 1).to_pylist()
     details = [items.name] if with_entity else []
     if not cells.get("name"):
-        details += [value for column in items.columns("categorical") for value in cells[f"categorical:{column}"] or ()]
+        values = {column: cells[f"categorical:{column}"] for column in items.columns("categorical")}
+        details += [f"{column} {cell[0]}" for column, cell in values.items() if cell]
     return Item(cells.get("name") or cells["id"], ", ".join(details[:2]))
 
 

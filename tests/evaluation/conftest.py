@@ -15,7 +15,6 @@ from afra.components.sequence_gen.generate import generate
 from afra.schemas.config_file import load_config
 from afra.schemas.dataset import Dataset
 from afra.schemas.model_card import ModelCard, Training, read_card, write_card
-from afra.serving.client import encode_request
 from tests.evaluation.shop import CONFIG, OUTFITS, shop_events
 
 
@@ -61,8 +60,6 @@ def stage(tmp_path, monkeypatch):
     stage = Stage(UPath(tmp_path))
 
     class Scripted:
-        encode = staticmethod(encode_request)
-
         def __init__(self, folder):
             self.folder, self.card = UPath(folder), read_card(UPath(folder))
 

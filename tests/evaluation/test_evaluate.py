@@ -1,16 +1,26 @@
 import json
+import shutil
 from itertools import groupby
 from statistics import fmean
 
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
+from apache_beam import Pipeline
+from apache_beam.options.pipeline_options import PipelineOptions
+from msgspec.structs import astuple
 from upath import UPath
 
 from afra.components.evaluator import panel, scoring
 from afra.components.evaluator.evaluate import check_export, evaluate
+from afra.components.records import read_blocks
+from afra.components.trainer.train import train
+from afra.schemas.dataset import Dataset
 from afra.schemas.errors import AfraError, InputError
 from afra.schemas.metrics import read_metrics
+from afra.schemas.sequences import Part
+from afra.serving.client import Recommender
 from tests.evaluation.shop import CONFIG, DAY, OUTFITS, TEST_DAY, listed, popular, shop_events, successor
 
 
@@ -86,6 +96,25 @@ def test_freshness_and_diversity_equal_a_count_by_hand(shop, stage):
     assert lists.temporal_diversity == pytest.approx(fmean(changes.values()))
     assert lists.coverage == len(seen - {"o5"}) / 47
     assert read_metrics(stage.folder / "out").models["popularity"].lists.coverage == 29 / 47
+
+
+def test_many_files_and_workers_give_the_same_metrics(shop, stage):
+    (block,) = read_blocks(shop.dataset.record_files)
+    scattered = Dataset(stage.folder / "scattered")
+    shutil.copytree(shop.dataset.folder, scattered.folder, ignore=shutil.ignore_patterns("*.tfrecord"))
+    has_case = np.isin(block.user, block.user[block.part == Part.TEST])
+    for file in range(4):  # the last holds no case
+        with tf.io.TFRecordWriter(str(scattered.records_folder / f"{file}.tfrecord")) as writer:
+            writer.write(block.where(np.where(has_case, block.user % 3, 3) == file).to_bytes())
+    models = {"afra": stage.export(fussy), "popularity": stage.export(popular, "popularity")}
+    twins = {"afra": stage.export(successor)}
+    options = PipelineOptions(["--direct_num_workers=2"])
+    one = evaluate(shop.config, shop.dataset, models, twins, stage.folder / "one")
+    many = evaluate(shop.config, scattered, models, twins, stage.folder / "many", lambda: Pipeline(options=options))
+    for name, model in one.models.items():
+        assert astuple(many.models[name].lists) == pytest.approx(astuple(model.lists))
+        many.models[name].lists = model.lists
+    assert many == one
 
 
 def test_without_times_each_user_has_one_case_and_there_is_no_batch_mode(make_shop, stage):
@@ -220,3 +249,20 @@ def test_an_export_must_give_finite_lists(shop, stage, rule, message):
     check_export(shop.dataset, stage.export(successor))
     with pytest.raises(AfraError, match=message):
         check_export(shop.dataset, stage.export(rule))
+
+
+def test_without_times_an_export_is_checked_by_the_servers_clock(make_shop, stage):
+    events = shop_events(20).rename(columns={"timestamp": "step"})
+    shop = make_shop(events, events=CONFIG["events"] | {"order": "step"})
+    check_export(shop.dataset, stage.export(lambda request: [] if "now" in request else listed(0)))
+
+
+def test_a_real_export_scores_the_same_as_through_the_client(shop, tmp_path):
+    folder = UPath(tmp_path) / "popularity"
+    train(shop.config, "popularity", shop.dataset, folder)
+    check_export(shop.dataset, folder)
+    metrics = evaluate(shop.config, shop.dataset, {"popularity": folder}, {}, UPath(tmp_path))
+    cases = [event for event, _, _ in cases_of(shop.events) if event["item_id"] != "o5"]
+    lists = Recommender(folder).recommend([{"now": event["timestamp"], "k": 10} for event in cases])
+    hits = [event["item_id"] in dict(items) for event, items in zip(cases, lists, strict=True)]
+    assert metrics.models["popularity"].realtime["all"]["recall@10"] == pytest.approx(fmean(hits))

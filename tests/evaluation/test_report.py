@@ -12,9 +12,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from afra.components.diagnostics import study
+from afra.components.evaluator import gate
 from afra.components.evaluator.evaluate import evaluate
 from afra.schemas.model_card import EMBEDDINGS, CurvePoint
-from tests.evaluation.shop import CONFIG, COUNT, OUTFITS, popular, shop_events, successor
+from tests.evaluation.shop import CONFIG, COUNT, OUTFITS, listed, popular, shop_events, successor
 
 TEXT = r"<b id='shop'>$\frac{$ {{ 7*7 }}</b> 靴 & co"
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
@@ -45,7 +46,7 @@ def report(shop, stage, monkeypatch, rule=successor, lay_out=lambda points: poin
     model = stage.export(rule, steps=20, curve=[CurvePoint(10, 1.0, 3.0, None), CurvePoint(20, 2.0, 2.0, 0.3)])
     vectors = np.random.default_rng(0).normal(size=(COUNT, 8)).astype(np.float32)
     pq.write_table(pa.table({"id": OUTFITS.item_id, "embedding": list(vectors)}), str(model / EMBEDDINGS))
-    unchecked = stage.export(popular, "ltr", steps=1, curve=[CurvePoint(1, 1.0, 3.0, None)])
+    unchecked = stage.export(popular, "ltr", steps=2, curve=[CurvePoint(n, 1.0, 3.0, None) for n in (1, 2)])
     models = {"afra": model, "ltr": unchecked, "popularity": stage.export(popular, "popularity")}
     metrics = evaluate(shop.config, shop.dataset, models, {"afra": stage.export(successor)}, stage.folder)
     return metrics, (stage.folder / "report.html").read_text(encoding="utf-8")
@@ -57,6 +58,7 @@ def test_the_page_holds_the_figures_and_the_shops_text_as_text(odd_shop, stage, 
     assert figures["fitted_ndcg@30"] == pytest.approx(figures["mrr@30"])  # the planted exponent is 1
     assert page.index("afra passed the gate") < page.index(f"<b>{figures['ndcg@10']:.4f}</b>")
     assert "ltr was refused" in page
+    assert "Popularity does better" not in page
     assert "<b id=" not in page
     for section in ("customers", "embeddings", "data"):
         assert TEXT in html.unescape(page.split(f'<section id="{section}">')[1].split("</section>")[0])
@@ -71,6 +73,15 @@ def test_a_refusal_comes_first_and_a_failed_map_costs_only_the_map(odd_shop, sta
     assert "<h1>afra was refused</h1>" in page
     assert metrics.embeddings.readability
     assert "image/png" not in page
+
+
+def test_the_verdict_names_customers_whom_popularity_serves_better(shop, stage, monkeypatch):
+    def rule(request):
+        return successor(request) if "item_id" in request else listed(10)
+
+    monkeypatch.setattr(gate, "MIN_USERS", 10**6)  # the served version would refuse it
+    _, page = report(shop, stage, monkeypatch, rule)
+    assert re.search(r"passed the gate.*Popularity does better[^.]*First event", page, re.DOTALL)
 
 
 def test_diagnostics_can_be_switched_off(shop, stage, monkeypatch):
