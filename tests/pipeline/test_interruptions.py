@@ -1,0 +1,79 @@
+"""Kills, a full disk, two runs at once, and what the cache may and may not answer."""
+
+import shutil
+import signal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tests.pipeline.harness import Started, afra, metrics, recommended, versions, write_day, write_shop
+
+# A file that each step writes when it is well under way.
+KILLS = {
+    "SequenceGen": r"summary\.json",
+    "DriftCheck": r"DriftCheck/counts/",
+    "Trainer-near": r"Trainer-near/model/.*afra\.json",
+    "Evaluator": r"Evaluator/evaluation/.*report\.html",
+    "Publisher": r"staging/.*/near/saved_model\.pb",
+    "CatchUp-near": r"CatchUp-near/model/.*afra\.json",
+    "Pusher-near": r"staging/.*/near/saved_model\.pb",
+    "BatchLists": r"staging/.*/lists$",
+    "Verdict": r"accepted_data\.json",
+}
+CACHED = {"SequenceGen", "Trainer-near", "Trainer-popularity", "Evaluator", "CatchUp-near"}
+
+
+def test_a_kill_during_each_step_then_a_rerun_that_finishes(tmp_path):
+    out = tmp_path / "out"
+    run = ("run", write_shop(tmp_path / "shop", batch={"k": 3}), "--output", out)
+    for number, (step, path) in enumerate(KILLS.items()):
+        ended = afra(*run, kill_at=path).expect(-signal.SIGKILL)
+        assert ended.last_step == step
+        assert ended.reused >= CACHED.intersection(list(KILLS)[: max(number - 1, 0)])
+        assert len(versions(out)) == (step in ("BatchLists", "Verdict"))
+        for version in versions(out) + versions(out, under="evaluated"):
+            assert "8" in recommended(version, item_id=["7"], k=3)
+
+    assert afra(*run).expect(0).reused == CACHED
+    assert len(versions(out)) == len(versions(out, under="evaluated")) == 1
+    assert pq.read_table(out / "lists.parquet").num_rows == 3 * 80 * 3
+    assert not list((out / "pipeline" / "staging").glob("*"))
+
+
+def test_two_runs_at_once_and_then_each_kind_of_change(tmp_path):
+    shop, out = tmp_path / "shop", tmp_path / "out"
+    evaluation = {"diagnostics": False, "positions": {"path": "positions.parquet", "shown": "shown"}}
+    run = ("run", write_shop(shop, evaluation=evaluation), "--output", out)
+
+    def write_positions(ordered):
+        table = pa.table({"position": [1, 2, 4], "shown": [10_000] * 3, "ordered": ordered})
+        pq.write_table(table, shop / "positions.parquet")
+
+    write_positions([400, 200, 100])
+    both = [started.wait().expect(0) for started in [Started("afra", *run), Started("afra", *run)]]
+    assert sorted((ended.reused for ended in both), key=len) == [set(), CACHED]
+    assert both[0].out == both[1].out
+    [first] = versions(out)
+
+    write_day(shop, 3)
+    ended = afra(*run, full_at=r"staging/.*/near/.*afra\.json").expect(1)
+    assert not ended.reused and "the disk is full" in ended.err
+    assert versions(out) == [first] and not list((out / "pipeline" / "staging").glob("*"))
+
+    assert "Evaluator" in afra(*run).expect(0).reused
+    assert metrics(out)["near"]["against_served"]
+
+    def reused(*options, **faults):
+        """Only as far as the Evaluator, whose first file shows that it was not reused."""
+        ended = afra(*run, *options, kill_at="Evaluator/evaluation/", **faults).expect(-signal.SIGKILL)
+        return ended.reused
+
+    training = {"SequenceGen", "Trainer-near", "Trainer-popularity"}
+    assert reused("--set", "models.near.seed=1") == training - {"Trainer-near"}
+    assert afra(*run, code="edited", kill_at="SequenceGen/examples/").status == -signal.SIGKILL
+    write_positions([400, 300, 100])
+    assert reused() == training
+    write_positions([400, 200, 100])
+    assert afra(*run).expect(0).reused == CACHED
+    shutil.rmtree(first)  # what the Evaluator had compared with
+    assert reused() == training
