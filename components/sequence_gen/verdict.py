@@ -5,7 +5,7 @@ from afra.components.sequence_gen.order import LEAVE_LAST_TARGETS
 from afra.components.sequence_gen.problems import describe
 from afra.schemas.catalogue import Catalogue
 from afra.schemas.config import DEFAULT_TIME, Config
-from afra.schemas.config_file import suggest
+from afra.schemas.config_checks import suggest
 from afra.schemas.summary import Summary
 
 
