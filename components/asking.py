@@ -110,7 +110,7 @@ def _varint(number: int) -> bytes:
 def _varints(numbers: np.ndarray) -> pa.Array:
     """Each number in seven-bit groups, lowest first, with the top bit set on all but the last."""
     rest = numbers.astype(np.int64).view(np.uint64)
-    groups = []
+    groups: list[np.ndarray] = []
     while not groups or rest.any():
         low, rest = rest.astype(np.uint8) & 0x7F, rest >> np.uint64(7)
         groups.append(low | (rest > 0).view(np.uint8) << 7)

@@ -25,7 +25,8 @@ class ModelAverage(Struct):
 
 def average_runs(runs: dict[str, Metrics]) -> dict[str, ModelAverage]:
     """By model. Each run weighs the same, however many cases it has. `runs` is keyed by what an error calls each."""
-    (first_name, first), last_days = next(iter(runs.items())), {}
+    first_name, first = next(iter(runs.items()))
+    last_days: dict[int, str] = {}
     for name, run in runs.items():
         if run.models.keys() != first.models.keys():
             raise InputError(f"{first_name} has {', '.join(first.models)}, but {name} has {', '.join(run.models)}")

@@ -108,7 +108,7 @@ def events_per_day(summary: Summary) -> str:
     axes, days = _axes(4.9, 2.0), np.array(list(summary.days), "datetime64[D]")
     tested = days.astype(np.int64) * DAY >= (summary.test_from or np.inf)
     axes.bar(days, list(summary.days.values()), color=np.where(tested, PALETTE[0], GREY))
-    axes.set_xticks(np.unique(np.linspace(*days[[0, -1]].astype(int), 5).round()).astype(int).astype(days.dtype))
+    axes.set_xticks(np.unique(days[0] + (days[-1] - days[0]) * np.arange(5) // 4))
     axes.xaxis.set_major_formatter(DateFormatter("%d %b" if days[-1] - days[0] < 365 else "%b %Y"))
     axes.yaxis.set_major_formatter(EngFormatter(sep=""))
     return _url(axes)

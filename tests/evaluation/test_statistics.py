@@ -84,9 +84,9 @@ def test_a_run_ends_at_an_item_without_a_value_and_at_the_end_of_the_list():
     assert [list(part) for part in list_properties.longest_runs(lists, codes)] == [[2 + 1 + 1], [3]]
 
 
-def averaged(tmp_path, days_and_values):
+def averaged(tmp_path, days_and_values, *flags):
     for number, (day, value) in enumerate(days_and_values):
-        figures = {"all": {"cases": 10**number, "ndcg@10": value}, "new": {"cases": 0}}
+        figures = {"all": {"cases": 10**number, **dict.fromkeys(statistics.gains(), value)}, "new": {"cases": 0}}
         model = ModelMetrics(
             kind="afra", blessed=True, reason="", train_seconds=1, realtime=figures, batch={}, lists=Lists(coverage=1)
         )
@@ -95,11 +95,13 @@ def averaged(tmp_path, days_and_values):
     app = Typer()
     app.command()(average)
     folders = [str(tmp_path / str(number)) for number in range(len(days_and_values))]
-    return msgspec.json.decode(CliRunner().invoke(app, [*folders, "--json"], catch_exceptions=False).stdout)
+    return CliRunner().invoke(app, [*folders, *flags], catch_exceptions=False).stdout
 
 
 def test_runs_are_averaged_with_equal_weight(tmp_path):
-    model = averaged(tmp_path, [(1, 0.1), (2, 0.2), (3, 0.6)])["models"]["a"]
+    runs = [(1, 0.1), (2, 0.2), (3, 0.6)]
+    assert averaged(tmp_path, runs).count("0.3000") == 4
+    model = msgspec.json.decode(averaged(tmp_path, runs, "--json"))["models"]["a"]
     assert model["realtime"]["all"]["ndcg@10"] == pytest.approx({"mean": 0.3, "lowest": 0.1, "highest": 0.6, "runs": 3})
     assert list(model["lists"]) == ["coverage"]
     with pytest.raises(InputError, match="same day"):
