@@ -1,7 +1,6 @@
 """The entry point. Each command imports TensorFlow, Beam or TFX inside its function, so that --help answers at once."""
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import click
@@ -14,7 +13,8 @@ from afra.pipeline.console import exit_on_failure, show_progress
 COMMANDS = {
     "Start": ("demo", "simulate", "init", "check"),
     "Train": ("run", "refresh", "compile", "runners"),
-    "Use": ("recommend", "serve", "embeddings", "kpi"),
+    "Use": ("recommend", "serve", "embeddings"),
+    "Measure": ("average", "kpi"),
 }
 
 
@@ -37,11 +37,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.callback()(lambda: None)
 for _panel, _names in COMMANDS.items():
     for _name in _names:
-        if find_spec(f"afra.cli.{_name}"):
-            app.command(cls=_Command, rich_help_panel=_panel)(getattr(import_module(f"afra.cli.{_name}"), _name))
+        app.command(cls=_Command, rich_help_panel=_panel)(getattr(import_module(f"afra.cli.{_name}"), _name))
 
 
 def main() -> None:

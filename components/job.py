@@ -9,7 +9,9 @@ from msgspec.structs import replace
 
 from afra.components.output import Output
 from afra.schemas.config import Config
-from afra.schemas.config_file import parse_config, suggest
+from afra.schemas.config_checks import require
+from afra.schemas.config_evaluation import Evaluation
+from afra.schemas.config_file import parse_config
 from afra.schemas.config_operations import Cluster, Drift
 from afra.schemas.errors import InputError
 from afra.schemas.files import Location
@@ -26,11 +28,12 @@ class Job(NamedTuple):
 
     @staticmethod
     def checked(config: Config, output: Location) -> "Job":
-        if config.batch and config.batch.model and config.batch.model not in config.models:
-            raise InputError(
-                f"batch.model: `{config.batch.model}` is unknown; {suggest(config.batch.model, config.models)}"
-            )
-        return Job(config, Output.at(output))
+        if config.batch and config.batch.model:
+            require(config.batch.model, config.models, "batch.model")
+        place = Output.at(output)
+        if found := re.search(r"[*?\[\\]", str(place.folder)):
+            raise InputError(f"{place.folder}: TensorFlow cannot load models from a path that holds `{found[0]}`")
+        return Job(config, place)
 
     def encode(self) -> str:
         plain = json.dumps({"config": msgspec.to_builtins(self.config), "output": str(self.output.folder)})
@@ -62,3 +65,8 @@ class Job(NamedTuple):
         """Without other models and the sections on operations, so that a change to those does not repeat a step."""
         models = {name: self.config.models[name] for name in names}
         return self._replace(config=replace(self.config, models=models, drift=Drift(), batch=None, cluster=Cluster()))
+
+    def for_training(self, *names: str) -> "Job":
+        """`only`, and without what matters first when the models are scored."""
+        config = self.only(*names).config
+        return self._replace(config=replace(config, evaluation=Evaluation(min_cases=config.evaluation.min_cases)))

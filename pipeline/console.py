@@ -26,7 +26,7 @@ def show_progress(verbose: bool = False) -> None:
 
 
 def _silence_native_code() -> None:
-    """TensorFlow's C++ writes straight to descriptor 2, some of it whatever its log level. Python keeps the real one."""
+    """TensorFlow's C++ writes straight to descriptor 2, some of it at any log level. Python keeps the real one."""
     sys.stderr = os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace")
     with open(os.devnull, "w") as nowhere:
         os.dup2(nowhere.fileno(), 2)

@@ -26,7 +26,7 @@ def steps(
     make_trainer: Callable[[Job, str, Channel, str], Trainer] = trainer,
 ) -> list[BaseComponent]:
     """Without `keys`, TFX's cache must be off: it cannot see that a table or the served version has changed."""
-    sequences = SequenceGen(job=job.only().encode(), cache_key=keys.data)
+    sequences = SequenceGen(job=job.for_training().encode(), cache_key=keys.data)
     examples = sequences.outputs["examples"]
     drift = DriftCheck(job=job.encode(), examples=examples)
 
@@ -43,7 +43,9 @@ def steps(
     releases = []
     for name in job.config.models:
         blessing = evaluator.blessing(name)
-        catch_up = CatchUp(job=job.only(name).encode(), examples=examples, evaluated=models[name], blessing=blessing)
+        catch_up = CatchUp(
+            job=job.for_training(name).encode(), examples=examples, evaluated=models[name], blessing=blessing
+        )
         releases += [
             catch_up.with_id(f"CatchUp-{name}"),
             Pusher(job, name, catch_up.outputs["model"], blessing, keys.run),

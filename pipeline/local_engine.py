@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import Path
 
 from ml_metadata import ListOptions, MetadataStore, OrderByField
-from ml_metadata.proto.metadata_store_pb2 import Execution
+from ml_metadata.proto.metadata_store_pb2 import Execution  # type: ignore[attr-defined]
 from tfx.dsl.compiler.constants import PIPELINE_RUN_ID_PARAMETER_NAME
 from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 from tfx.orchestration.metadata import sqlite_metadata_connection_config

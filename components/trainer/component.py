@@ -33,7 +33,7 @@ def trainer(
         run_fn=f"{__name__}.run_fn",
         train_args=TrainArgs(splits=[SPLIT]),
         eval_args=EvalArgs(splits=[SPLIT]),
-        custom_config={"job": job.only(name).encode(), "cache_key": cache_key, **custom_config},
+        custom_config={"job": job.for_training(name).encode(), "cache_key": cache_key, **custom_config},
     ).with_id(f"Trainer-{name}")
 
 

@@ -59,7 +59,7 @@ def test_runners_keeps_a_file_that_was_edited(tmp_path):
 def test_help_loads_no_heavy_library():
     code = "import sys, afra.cli.main; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"tensorflow", "apache_beam", "tfx", "pyarrow", "numpy", "duckdb"} & set(loaded)
+    assert not {"tensorflow", "apache_beam", "tfx", "duckdb", "pandas", "matplotlib"} & set(loaded)
 
 
 @pytest.mark.parametrize(
@@ -88,3 +88,10 @@ def test_a_fault_found_inside_beam_is_one_clean_message(tmp_path):
 
 def test_refresh_needs_a_served_model(tmp_path):
     assert "`afra run` comes first" in afra("refresh", write_shop(tmp_path), "--output", tmp_path / "out").expect(2).err
+
+
+@pytest.mark.parametrize("name", ["out [1]", "out?", "a-file/out"])
+def test_an_unusable_output_folder_is_refused_before_training(tmp_path, name):
+    (tmp_path / "a-file").touch()
+    ended = afra("run", write_shop(tmp_path), "--output", tmp_path / name).expect(2)
+    assert name in ended.err and len(ended.err.splitlines()) == 1

@@ -70,6 +70,7 @@ def test_two_runs_at_once_and_then_each_kind_of_change(tmp_path):
 
     training = {"SequenceGen", "Trainer-near", "Trainer-popularity"}
     assert reused("--set", "models.near.seed=1") == training - {"Trainer-near"}
+    assert reused("--set", "evaluation.tolerance=0.1") == training
     assert afra(*run, code="edited", kill_at="SequenceGen/examples/").status == -signal.SIGKILL
     write_positions([400, 300, 100])
     assert reused() == training
