@@ -7,8 +7,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from afra.pipeline.failures import explain
-from afra.schemas.errors import AfraError
+from afra.pipeline.failures import explain, unforeseen
 
 
 def show_progress(verbose: bool = False) -> None:
@@ -40,6 +39,6 @@ def exit_on_failure() -> Iterator[None]:
         yield
     except Exception as error:
         logging.getLogger("traceback").info("The failure in full:", exc_info=True)
-        failure = explain(error) or AfraError(f"{type(error).__name__}: {error}\n--verbose shows where it happened.")
+        failure = explain(error) or unforeseen(error)
         print(f"afra: {failure}", file=sys.stderr)
         sys.exit(failure.exit_status)

@@ -10,6 +10,7 @@ from afra.schemas.errors import AfraError
 _BEAM_SUFFIX = re.compile(r" \[while running '.*", re.DOTALL)
 # A Beam worker in another process sends back its traceback as text, which ends with the error.
 _FROM_WORKER = re.compile(r".*^afra\.schemas\.errors\.(\w+): (.*)", re.DOTALL | re.MULTILINE)
+_STACK = re.compile(r'(?s:.*)^ +File ".*", line \d+.*(?:\n    .*)*', re.MULTILINE)
 # Python, TensorFlow, Arrow, DuckDB and SQLite each have their own type for this, but share the words.
 _FULL_DISK = re.compile("No space left on device|Disk quota exceeded|database or disk is full")
 
@@ -41,3 +42,9 @@ def explain(error: BaseException) -> AfraError | None:
             return getattr(errors, sent[1], AfraError)(sent[2])
         cause = cause.__cause__ or cause.__context__
     return AfraError(str(error)) if isinstance(error, OSError) else None
+
+
+def unforeseen(error: BaseException) -> AfraError:
+    """TensorFlow and Beam put a stack into some messages, and the cause after it."""
+    cause = _STACK.sub("", str(error)).strip()
+    return AfraError(f"{type(error).__name__}: {cause}\n--verbose shows where it happened.")

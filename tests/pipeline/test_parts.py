@@ -15,7 +15,7 @@ from afra.components.job import Job
 from afra.components.output import Output
 from afra.components.pusher.versions import Origin, keep_evaluated, push, rival, served, write_origin
 from afra.pipeline.cache_keys import cache_keys
-from afra.pipeline.failures import explain
+from afra.pipeline.failures import explain, unforeseen
 from afra.schemas.config_file import load_config, parse_config
 from afra.schemas.config_operations import Drift
 from afra.schemas.errors import InputError
@@ -166,3 +166,8 @@ def test_a_full_database_is_a_full_disk(tmp_path):
     with pytest.raises(sqlite3.OperationalError) as raised:
         sqlite3.connect(tmp_path / "db").executescript("PRAGMA max_page_count = 1; CREATE TABLE t (a)")
     assert str(explain(raised.value)).startswith("the disk is full")
+
+
+def test_an_unforeseen_failure_is_shown_without_the_stack_in_its_text():
+    stack = 'Traceback:\n  File "a.py", line 1, in f\n    g()\n\n  File "b.py", line 2, in g\n    h()\n'
+    assert str(unforeseen(RuntimeError(f"{stack}\nshapes differ"))).startswith("RuntimeError: shapes differ\n--verbose")
