@@ -5,7 +5,7 @@ LAYERS := schemas models serving components pipeline datasets cli
 RESOLVE := $(UV) pip compile --quiet --python $(PYTHON) --no-header --no-annotate \
 	--exclude-newer 2025-03-01 --exclude-newer-package duckdb=2026-06-01
 
-.PHONY: setup demo test lint constraints
+.PHONY: setup demo test lint constraints which-python
 
 setup: .venv/installed
 
@@ -27,6 +27,9 @@ lint: setup
 constraints: $(UV)
 	$(RESOLVE) requirements.in -o constraints.txt
 	$(RESOLVE) requirements-dev.in -c constraints.txt -o constraints-dev.txt
+
+which-python:
+	@echo $(PYTHON)
 
 $(UV):
 	@test -x "$(PYTHON)" || { echo "AFRA needs Python 3.10: install it, or run make PYTHON=/path/to/python3.10"; exit 1; }

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator
 from datetime import datetime, timezone
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import msgspec
 import typer
@@ -11,7 +11,9 @@ import typer
 from afra.cli.options import ConfigFile, Overrides
 from afra.schemas.config import Config
 from afra.schemas.config_file import load_config
-from afra.schemas.summary import Summary, Thinness
+
+if TYPE_CHECKING:
+    from afra.schemas.summary import Summary, Thinness
 
 SHOWN = 8  # of the actions, categories and stores; --json has them all
 
@@ -27,6 +29,10 @@ def check(
 
     loaded = load_config(config, overrides or ())
     summary = check_tables(loaded)
+    if loaded.evaluation.positions:
+        from afra.components.diagnostics.discount import fit_discount
+
+        fit_discount(loaded.evaluation.positions)
     if as_json:
         print(msgspec.json.format(msgspec.json.encode(summary)).decode())
         return
@@ -45,7 +51,7 @@ def check(
         print(f"Ready. Next: {shlex.join(['afra', 'run', config, '--output', 'out', *settings])}")
 
 
-def _counts(summary: Summary, config: Config) -> Iterator[str]:
+def _counts(summary: "Summary", config: Config) -> Iterator[str]:
     yield f"{summary.events:,} events of {summary.users:,} users; {sum(summary.skipped.values()):,} left out"
     if summary.first_time is not None and summary.last_time is not None:
         yield f"from {_when(summary.first_time)} to {_when(summary.last_time)}"
@@ -57,7 +63,7 @@ def _counts(summary: Summary, config: Config) -> Iterator[str]:
     yield f"{summary.trained_targets:,} targets to train on, and {summary.cases:,} test cases: {test}"
 
 
-def _thinness(thinness: Thinness, config: Config) -> Iterator[str]:
+def _thinness(thinness: "Thinness", config: Config) -> Iterator[str]:
     yield f"Distinct customers per item, thinnest first. The MARS paper's stores needed {thinness.enough}."
     yield f"{'':32}{'items':>10}{'customers':>11}{'days needed':>13}"
     groups = (("", {"all": thinness.overall}), (config.recommend.category, thinness.categories))

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from afra.schemas.config import Table
+from afra.schemas.config_table import Table
 from afra.schemas.errors import InputError
 from afra.schemas.files import locate
 

@@ -10,8 +10,7 @@ from uuid import uuid4
 from upath import UPath
 
 from afra.schemas.files import Location, locate
-
-GRAPH_FILE = "saved_model.pb"
+from afra.schemas.model_card import GRAPH_FILE
 
 
 @dataclass(frozen=True)

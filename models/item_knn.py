@@ -4,9 +4,10 @@ import numpy as np
 import scipy.sparse as sparse
 import tensorflow as tf
 
-from afra.models.keys import State, carry
+from afra.models.keys import State
 from afra.models.learner import Harness, Task
 from afra.models.log import Log
+from afra.models.neighbours import Neighbours
 from afra.models.popularity import PopularityLearner, PopularityScorer
 from afra.models.relatedness import user_items
 from afra.models.scorer import Columns, Queries, Scorer, frozen
@@ -22,9 +23,9 @@ FALLBACK_WEIGHT = 1e-4
 class ItemKnnScorer(PopularityScorer):
     window = WINDOW
 
-    def __init__(self, shares: np.ndarray, vectors: np.ndarray, neighbours: np.ndarray, cosines: np.ndarray) -> None:
+    def __init__(self, shares: np.ndarray, vectors: np.ndarray, neighbours: Neighbours) -> None:
         super().__init__(shares, vectors)
-        self.neighbours, self.cosines = frozen(neighbours, tf.int32), frozen(cosines)
+        self.neighbours, self.cosines = frozen(neighbours.items, tf.int32), frozen(neighbours.strengths)
 
     def score(self, encoded: Queries, columns: Columns) -> tf.Tensor:
         items, batch = tf.where(encoded.item <= columns.total, encoded.item, 0), tf.size(encoded.events)
@@ -38,37 +39,20 @@ class ItemKnnLearner(PopularityLearner):
 
     def __init__(self, task: Task, previous: State | None, harness: Harness) -> None:
         super().__init__(task, previous, harness)
-        keys = task.usage.keys[: len(task.catalogue.target) + 1]
-        self._neighbours = np.zeros((len(keys), NEIGHBOURS), np.int32)
-        self._cosines = np.zeros((len(keys), NEIGHBOURS), np.float32)
-        if previous:
-            old_keys = previous["usage/keys"][: len(previous["cosines"])]
-            renumbered = carry(np.arange(len(keys), dtype=np.int32), keys, old_keys)
-            self._neighbours = carry(renumbered[previous["neighbours"]], old_keys, keys)
-            self._cosines = carry(previous["cosines"], old_keys, keys)
+        self._neighbours = Neighbours(task.usage.keys[: len(task.catalogue.target) + 1], NEIGHBOURS, previous)
 
     def fit(self, log: Log) -> Training:
         chunks = (chunk.where(chunk.entity == 0) for chunk in log.chunks())
         latest = (chunk.where(chunk.lengths[chunk.user] - chunk.position <= MAX_USER_EVENTS) for chunk in chunks)
-        users = sparse.vstack([user_items(chunk, len(self._cosines)) for chunk in latest], format="csr")
+        users = sparse.vstack([user_items(chunk, len(self._neighbours.items)) for chunk in latest], format="csr")
         users = users @ sparse.diags(np.maximum(users.getnnz(axis=0), 1) ** -0.5, dtype=np.float32)
         items = users.T.tocsr()
-        self._cosines[:] = 0
         for start in range(0, items.shape[0], BLOCK):
-            self._keep_nearest(start, (items[start : start + BLOCK] @ users).tocoo())
+            self._neighbours.replace(start, items[start : start + BLOCK] @ users)
         return super().fit(log)
 
-    def _keep_nearest(self, start: int, block: sparse.coo_matrix) -> None:
-        other = block.row + start != block.col
-        rows, columns, cosines = block.row[other], block.col[other], block.data[other]
-        order = np.argsort(rows * 2.0 - cosines, kind="stable")  # by row, nearest first
-        rank = np.arange(len(rows)) - np.searchsorted(rows, rows)
-        kept, places = order[rank < NEIGHBOURS], rank[rank < NEIGHBOURS]
-        self._neighbours[rows[kept] + start, places] = columns[kept]
-        self._cosines[rows[kept] + start, places] = cosines[kept]
-
     def state(self) -> State:
-        return {**super().state(), "neighbours": self._neighbours, "cosines": self._cosines}
+        return super().state() | self._neighbours.state()
 
     def scorer(self) -> Scorer:
-        return ItemKnnScorer(self.shares(), self.related.vectors(), self._neighbours, self._cosines)
+        return ItemKnnScorer(self.shares(), self.related.vectors(), self._neighbours)

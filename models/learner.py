@@ -38,8 +38,10 @@ class Harness:
     """The hardware, the clock and the outside world, as a learner sees them."""
 
     strategy: tf.distribute.Strategy = field(default_factory=tf.distribute.get_strategy)
+    shards: int = 1  # how many parts of a step's batch one device works on side by side
     compiled: bool = False  # fixed shapes, under XLA
-    half_precision: bool = False
+    half_scores: bool = False  # bfloat16 for the scores of all items, by far the largest matrix
+    half_layers: bool = False  # and for the layers' products, however narrow
     started: float = field(default_factory=time.monotonic)
     checkpoint: State | None = None
     report: Callable[[CurvePoint, Callable[[], State]], None] = lambda point, checkpoint: None

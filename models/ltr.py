@@ -29,7 +29,7 @@ from afra.schemas.sequences import DAY, Sequences
 FEATURE_WIDTH, FIRST_LAYER, SECOND_LAYER = 16, 128, 64
 LISTS, NEGATIVES, VALIDATION_NEGATIVES, VALIDATION_CASES = 256, 15, 99, 2_048
 AGE_BUCKETS = 12
-LEARNING_RATE = 0.003
+LEARNING_RATE, EPOCHS, MIN_STEPS = 0.003, 10, 600
 
 
 class LtrNetwork(Network):
@@ -38,7 +38,7 @@ class LtrNetwork(Network):
     def __init__(self, task: Task, features: ItemFeatures, harness: Harness) -> None:
         super().__init__()
         self.items = ItemEncoder(features, FEATURE_WIDTH, 0.3, concatenate=True, compiled=harness.compiled)
-        self.from_item = Linear(self.items.width, FIRST_LAYER, harness.half_precision, bias=True)
+        self.from_item = Linear(self.items.width, FIRST_LAYER, harness.half_layers, bias=True)
         self.age = CodeEmbedding(counted(AGE_BUCKETS), FIRST_LAYER) if task.options.recency else None
         self.user = UserFeatures(task.catalogue, len(features.fields) * FEATURE_WIDTH, FIRST_LAYER)
         self.tower = create_tower([SECOND_LAYER], 1, "relu", use_batch_norm=False, dropout=0.0)
@@ -98,7 +98,7 @@ class LtrScorer(Scorer):
 
 class LtrLearner(NeuralLearner):
     network: LtrNetwork
-    targets_per_step = LISTS
+    targets_per_step = 2 * LISTS
 
     def __init__(self, task: Task, previous: State | None, harness: Harness) -> None:
         super().__init__(task, previous, harness)
@@ -117,8 +117,9 @@ class LtrLearner(NeuralLearner):
         return super().update(log, is_new)
 
     def plan(self) -> Plan:
-        check_every = int(np.clip(self.task.usage.targets.sum() / LISTS, 30, 200))
-        return Plan(self.task.options.learning_rate or LEARNING_RATE, 0.05, *self.limits(), check_every)
+        options, epoch = self.task.options, self.task.usage.targets.sum() / self.targets_per_step
+        steps, check_every = options.max_steps or max(EPOCHS * epoch, MIN_STEPS), int(np.clip(epoch, 30, 200))
+        return Plan(options.learning_rate or LEARNING_RATE, 0.05, self.seconds(), steps, check_every)
 
     def batches(self, chunk: Sequences, wanted: np.ndarray, rng: np.random.Generator) -> Iterator[Batch]:
         events = rng.permutation(np.flatnonzero(wanted))

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+LARGE_CATALOGUE = 100_000
+
 
 class Queries(NamedTuple):
     """A batch of histories, padded with 0 on the left. The last column stands for the event to predict."""
@@ -19,7 +21,7 @@ class Queries(NamedTuple):
 
 
 class Columns:
-    """The recommendable items that a batch scores: all of them, or the sorted `subset`. Item number n is row n - 1."""
+    """The recommendable items that a batch scores: all, or a `subset` of distinct rows. Item n is row n - 1."""
 
     def __init__(self, total: int, subset: tf.Tensor | None = None) -> None:
         self.total, self.subset = total, subset
@@ -37,7 +39,7 @@ class Columns:
         if self.subset is None:
             columns = tf.clip_by_value(rows, 0, self.total - 1)
         else:
-            columns = tf.minimum(tf.searchsorted(self.subset, rows), self.count - 1)
+            columns = tf.minimum(tf.unique(tf.concat([self.subset, rows], 0)).idx[self.count :], self.count - 1)
         values = tf.where(tf.equal(self.rows(columns), rows), tf.reshape(values, [-1]), 0.0)
         return tf.tensor_scatter_nd_add(scores, tf.stack([tf.reshape(requests, [-1]), columns], 1), values)
 
@@ -58,6 +60,10 @@ class Scorer(tf.Module):
     def score(self, encoded: Any, columns: Columns) -> tf.Tensor:
         """[batch, columns] log-scores."""
         raise NotImplementedError
+
+    def shortlist(self, encoded: Any) -> tf.Tensor | None:
+        """For one request to a large catalogue, the rows that probably hold its best items; None to score them all."""
+        return None
 
 
 def frozen(values: np.ndarray, dtype: tf.DType = tf.float32) -> tf.Variable:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from afra.schemas.catalogue import NO_TIME, Catalogue
 from afra.schemas.sequences import Sequences
 
 NEVER = np.iinfo(np.int64).max
+ORDER_SAMPLE = 300_000
+ORDER_DOUBT = 200  # with too few recurrences to tell, order is taken to matter
 _PER_ITEM = {"events": 0, "targets": 0, "first_time": NEVER}
 
 
@@ -24,7 +27,7 @@ class Usage:
     users: int
     last_time: int
     history: float  # the median number of events before a target
-    repeats: float  # the share of targets that are already in their history
+    order: float  # how much more alike neighbouring events are than any two of one user: 1 where order says nothing
 
     @staticmethod
     def measure(log: Log, catalogue: Catalogue) -> Usage:
@@ -37,7 +40,7 @@ class Usage:
             if catalogue.timed:
                 np.minimum.at(first_time, chunk.item, chunk.time)
             if shape is None and chunk.target.any():
-                shape = float(np.median(chunk.position[chunk.target])), float(_repeated(chunk)[chunk.target].mean())
+                shape = float(np.median(chunk.position[chunk.target])), _order(chunk)
         return Usage(item_keys(catalogue), events, targets, first_time, users, last_time, *(shape or (0.0, 0.0)))
 
     def state(self) -> State:
@@ -47,7 +50,9 @@ class Usage:
     def restore(state: State, catalogue: Catalogue) -> Usage:
         saved = {field.name: state[f"usage/{field.name}"] for field in fields(Usage)}
         keys = item_keys(catalogue)
-        moved = {name: carry(saved[name], saved["keys"], keys, fill) for name, fill in _PER_ITEM.items()}
+        moved: dict[str, Any] = {
+            name: carry(saved[name], saved["keys"], keys, fill) for name, fill in _PER_ITEM.items()
+        }
         return Usage(keys=keys, **moved, **{name: value.item() for name, value in saved.items() if not value.ndim})
 
     def born(self, catalogue: Catalogue) -> np.ndarray:
@@ -57,8 +62,14 @@ class Usage:
         return np.where(created == NO_TIME, first, created)
 
 
-def _repeated(chunk: Sequences) -> np.ndarray:
-    _, first = np.unique(chunk.user.astype(np.int64) << 32 | chunk.item, return_index=True)
-    repeated = np.ones(len(chunk), bool)
-    repeated[first] = False
-    return repeated
+def _order(chunk: Sequences) -> float:
+    """How often a pair of neighbouring items recurs, in the real order over a shuffled one."""
+    count = min(len(chunk), ORDER_SAMPLE)
+    items, user, follows = chunk.item[:count].astype(np.int64), chunk.user[:count], chunk.position[1:count] > 0
+    shuffled = items[np.argsort(user + np.random.default_rng(0).random(count))]
+
+    def recurrences(items: np.ndarray) -> float:
+        _, times = np.unique((items[:-1] << 32 | items[1:])[follows], return_counts=True)
+        return float(times @ (times - 1))
+
+    return (recurrences(items) + ORDER_DOUBT * 2) / (recurrences(shuffled) + ORDER_DOUBT)

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 from afra.components.digests import data_digest, digest, files_digest
 from afra.components.job import Job
-from afra.components.output import GRAPH_FILE
-from afra.components.pusher.versions import read_origin, twin, whole_versions
+from afra.components.pusher.versions import read_origin, twin
 from afra.components.sequence_gen.inputs import table_files
+from afra.schemas.model_card import GRAPH_FILE, whole_versions
 
 
 @dataclass(frozen=True)

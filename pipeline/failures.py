@@ -36,6 +36,8 @@ def explain(error: BaseException) -> AfraError | None:
                 f"the disk is full ({full[0]}). No served version was harmed. "
                 "Free some space, in the output folder and the temporary one, and run again."
             )
+        if isinstance(cause, ModuleNotFoundError) and cause.name == "tfx":
+            return AfraError("the pipeline needs TFX, which runs on x86-64 Linux only; use the Dockerfile there")
         if isinstance(cause, AfraError):
             return type(cause)(text)
         if sent := _FROM_WORKER.match(text):

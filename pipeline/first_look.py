@@ -20,6 +20,10 @@ def check_tables(config: Config) -> None:
             job = prepare(config, locate(scratch))
         with closing(read_file(job.files[0], 0, config.events, job.columns, job.problems())) as batches:  # type: ignore[type-var]
             next(batches, None)
+    if config.evaluation.positions:
+        from afra.components.diagnostics.discount import fit_discount
+
+        fit_discount(config.evaluation.positions)
     for name, entity in config.entities.items():
         if entity.path and _is_small(entity.path):
             read_items(name, entity)

@@ -1,37 +1,16 @@
 """The config's sections. `config_file.load_config` reads one, fills in what follows from the rest, and checks it."""
 
+from datetime import date
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from afra.schemas.config_evaluation import Evaluation
 from afra.schemas.config_operations import Batch, Cluster, Drift
-from afra.schemas.kinds import Count, Section
+from afra.schemas.config_table import Reading, Table
+from afra.schemas.kinds import Count, Fraction, Section
 
-Fraction = Annotated[float, Meta(ge=0, le=1)]
 DEFAULT_TIME = "timestamp"
-
-
-class Reading(Section, frozen=True, kw_only=True):
-    """Settles what a file leaves open."""
-
-    format: Literal["parquet", "csv", "jsonl"] | None = None
-    encoding: str | None = None
-    separator: Annotated[str, Meta(pattern=r"^([^\n\"]|\\t)$")] | None = None
-    decimal: Literal[".", ","] | None = None
-    list_separator: str | None = "|"
-    time_format: str | None = None
-    max_bad_share: Fraction = 0.25
-
-    def __post_init__(self) -> None:
-        try:
-            "".encode(self.encoding or "utf-8")
-        except LookupError:
-            raise ValueError(f"`encoding`: `{self.encoding}` is unknown; try utf-8, utf-16 or cp1252") from None
-
-
-class Table(Reading, frozen=True, kw_only=True):
-    path: str
 
 
 class Events(Table, frozen=True, kw_only=True):
@@ -85,6 +64,7 @@ class Split(Section, frozen=True, kw_only=True):
     test_days: Count | None = None  # with neither this nor leave_last: 1, or leave_last for a log without times
     leave_last: bool = False
     window_days: Count | None = None
+    last_day: date | None = None  # later events are left out
     catch_up: bool = True
 
 

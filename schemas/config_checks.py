@@ -61,6 +61,8 @@ def check_config(config: Config) -> None:
     for name, options in config.models.items():
         for entity_name in options.history or ():
             require(entity_name, entities, f"models.{name}.history")
+        if options.history and recommend.entity not in options.history:
+            raise InputError(f"models.{name}.history must include the recommended entity, `{recommend.entity}`")
         if options.kind == "content_knn" and not any(entity.vector for entity in entities.values()):
             raise InputError(f"models.{name}: `content_knn` compares vectors, and no entity has a `vector` column")
         by_category = (

@@ -1,12 +1,12 @@
 """The config's `evaluation` section."""
 
+from afra.schemas.config_table import Table
 from afra.schemas.kinds import Count, Section, Share
 
 
-class Positions(Section, frozen=True, kw_only=True):
+class Positions(Table, frozen=True, kw_only=True):
     """The shop's record of where in a list items were shown, and what came of it."""
 
-    path: str
     position: str = "position"
     outcome: str = "ordered"  # true or false; with `shown`, a count
     shown: str | None = None  # in a table of totals, how many impressions a row stands for

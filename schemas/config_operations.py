@@ -4,10 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from afra.schemas.kinds import Count, Section
+from afra.schemas.kinds import Count, Fraction, Section
 from afra.schemas.request import DEFAULT_K, MAX_K
-
-Fraction = Annotated[float, Meta(ge=0, le=1)]
 
 
 class TrainerMachine(Section, frozen=True, kw_only=True):

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 Count = Annotated[int, Meta(ge=1)]
 Positive = Annotated[float, Meta(gt=0)]
 Share = Annotated[float, Meta(ge=0, lt=1)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
 Loss = Literal["softmax", "sampled_softmax", "bce", "bpr", "top1"]
 
 
@@ -19,6 +20,7 @@ class ModelOptions(Section, frozen=True, kw_only=True):
     max_seconds: Positive | None = None
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
     history: tuple[str, ...] | None = None
+    half_life_days: Count | None = None
 
 
 class PopularityOptions(ModelOptions, frozen=True, kw_only=True):

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from msgspec import Struct
+from msgspec import DecodeError, Struct
 from upath import UPath
 
 from afra.schemas.errors import InputError
 from afra.schemas.files import read_json, write_json
 
 FORMAT_VERSION = 1
+GRAPH_FILE = "saved_model.pb"
 CARD = "assets.extra/afra.json"
 EMBEDDINGS = "assets.extra/embeddings.parquet"  # transformer kinds: `id` and `embedding` of each recommendable item
 
@@ -41,6 +42,7 @@ class ModelCard(Struct, kw_only=True):
     options: dict[str, Any] = {}  # as the config gave them
     settings: dict[str, Any]  # as they followed from the options and the data
     learned_until: int | None  # the time of the last event learned from; None without times
+    leave_last: bool = False  # each user's last events were held out, whatever their time
     training: Training
     evaluated_version: int | None = None  # its twin under evaluated/; set when it is pushed
 
@@ -52,9 +54,12 @@ class _Version(Struct):
 def read_card(model: UPath) -> ModelCard:
     if not (model / CARD).exists():
         raise InputError(f"{model} is not a model that AFRA exported: it has no {CARD}")
-    if (version := read_json(model / CARD, _Version).format_version) > FORMAT_VERSION:
-        raise InputError(f"{model} has format {version}, and this AFRA reads up to {FORMAT_VERSION}: upgrade it")
-    return read_json(model / CARD, ModelCard)
+    try:
+        if (version := read_json(model / CARD, _Version).format_version) > FORMAT_VERSION:
+            raise InputError(f"{model} has format {version}, and this AFRA reads up to {FORMAT_VERSION}: upgrade it")
+        return read_json(model / CARD, ModelCard)
+    except DecodeError as error:
+        raise InputError(f"{model} cannot be loaded: {CARD} is damaged: {error}") from None
 
 
 def write_card(model: UPath, card: ModelCard) -> None:
@@ -65,3 +70,12 @@ def versions(folder: UPath) -> list[UPath]:
     """The numbered versions of one model, oldest first. TF Serving serves the last."""
     found = [path for path in folder.iterdir() if path.name.isdecimal()] if folder.is_dir() else []
     return sorted(found, key=lambda path: int(path.name))
+
+
+def is_whole(model: UPath) -> bool:
+    return (model / GRAPH_FILE).exists() and (model / CARD).exists()
+
+
+def whole_versions(folder: UPath) -> list[UPath]:
+    """Oldest first, without any that is still being copied in, or whose copy was cut short."""
+    return [version for version in versions(folder) if is_whole(version)]

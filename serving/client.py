@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import msgspec
 import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf.config_pb2 import CallableOptions, ConfigProto
@@ -16,11 +15,11 @@ from upath import UPath
 
 from afra.schemas.errors import InputError
 from afra.schemas.files import Location, locate
-from afra.schemas.model_card import CARD, read_card, versions
+from afra.schemas.model_card import GRAPH_FILE, read_card, whole_versions
 from afra.schemas.request import MAX_BATCH
 from afra.serving.encoding import check_names, encode_request
 
-__all__ = ["SIGNATURE", "Recommender", "encode_request", "find_model", "is_whole", "whole_versions"]
+__all__ = ["SIGNATURE", "Recommender", "encode_request", "find_model"]
 
 SIGNATURE = "serving_default"
 
@@ -38,7 +37,7 @@ class Recommender:
             self.card = read_card(self.folder)
             with _on_disk(self.folder) as folder:
                 self.signature = SavedModelLoader(folder).load(session, ["serve"]).signature_def[SIGNATURE]
-        except (OSError, ValueError, IndexError, RuntimeError, msgspec.DecodeError, tf.errors.OpError) as error:
+        except (OSError, ValueError, IndexError, RuntimeError, tf.errors.OpError) as error:
             raise InputError(f"{self.folder} cannot be loaded: {_cause(error)}") from None
         fetch = [self.signature.outputs[name].name for name in ("classes", "scores")]
         # The public `make_callable` goes through `Session.run`, which works out feeds and fetches on every call.
@@ -72,17 +71,8 @@ class Recommender:
         return lists
 
 
-def is_whole(model: UPath) -> bool:
-    return (model / "saved_model.pb").exists() and (model / CARD).exists()
-
-
-def whole_versions(folder: UPath) -> list[UPath]:
-    """Oldest first, without those that are still being copied in."""
-    return [version for version in versions(folder) if is_whole(version)]
-
-
 def find_model(folder: UPath) -> UPath:
-    if (folder / "saved_model.pb").exists():
+    if (folder / GRAPH_FILE).exists():
         return folder
     if found := whole_versions(folder):
         return found[-1]

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from afra.models.learner import Task
-from afra.models.scorer import Columns, Scorer, frozen
+from afra.models.scorer import LARGE_CATALOGUE, Columns, Scorer, frozen
 from afra.schemas.catalogue import NO_TIME
 from afra.schemas.sequences import DAY
 from afra.serving.filters import Filters
@@ -17,6 +17,8 @@ from afra.serving.ranking import INELIGIBLE, best, best_without_runs, eligible
 from afra.serving.requests import Listed, RequestReader, Requests
 from afra.serving.similarity import Similarity
 
+Lists = tuple[tf.Tensor, tf.Tensor]  # [batch, largest k] item ids and probabilities
+
 SHOWN_FACTOR = 0.5  # on an item's probability, for each time that it was shown
 
 
@@ -24,7 +26,10 @@ class ServingGraph(tf.Module):
     def __init__(self, scorer: Scorer, task: Task) -> None:
         super().__init__()
         catalogue, recommend, target = task.catalogue, task.recommend, task.catalogue.target
-        self.scorer, self.reader = scorer, RequestReader(catalogue, recommend.half_life_days)
+        self.scorer, self.reader = (
+            scorer,
+            RequestReader(catalogue, task.options.half_life_days or recommend.half_life_days),
+        )
         self.filters, self.similarity = Filters(target), Similarity(scorer.vectors, target, recommend.category)
         self.ids = tf.Variable(np.append(target.ids.to_numpy(zero_copy_only=False), ""), trainable=False)
         self.born = frozen(task.usage.born(catalogue), tf.int64) if catalogue.timed or target.has("created") else None
@@ -40,6 +45,21 @@ class ServingGraph(tf.Module):
             self._read = catalogue.first_numbers[np.column_stack([entities, entities + 1])]
 
     def serve(self, inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        classes, scores = self._one_by_one(inputs) if self._items > LARGE_CATALOGUE else self._together(inputs)
+        return {"classes": classes, "scores": scores}
+
+    def _one_by_one(self, inputs: tf.Tensor) -> Lists:
+        """Each request gets its own shortlist, and memory does not grow with the batch."""
+        largest = tf.nn.relu(tf.reduce_max(self.reader.read(inputs).k))
+
+        def answer(request: tf.Tensor) -> Lists:
+            classes, scores = self._together(request[None])
+            margin = [[0, largest - tf.size(scores)]]
+            return tf.pad(classes[0], margin, constant_values=""), tf.pad(scores[0], margin)
+
+        return tf.map_fn(answer, inputs, fn_output_signature=(tf.string, tf.float32), parallel_iterations=1)
+
+    def _together(self, inputs: tf.Tensor) -> Lists:
         reader = self.reader
         requests = reader.read(inputs)
         lists = requests.lists
@@ -49,16 +69,23 @@ class ServingGraph(tf.Module):
         actions = reader.actions.lookup(lists["action"].values)
         encoded = self.scorer.encode(queries(requests, history, actions, anchor, self.scorer.window, self._read))
 
-        def ranked(subset: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
+        def ranked(subset: tf.Tensor | None) -> Lists:
             columns = Columns(self._items, subset)
             return self._listed(self._scores(encoded, requests, history, anchor, columns), requests.k, columns)
 
-        def named() -> tuple[tf.Tensor, tf.Tensor]:
+        def named() -> Lists:
             rows = tf.maximum(reader.item_numbers(lists["candidates"].values) - 1, 0)
-            return ranked(tf.sort(tf.unique(tf.pad(rows, [[0, 1]])).y))
+            return ranked(tf.sort(tf.unique(tf.pad(rows, [[0, 1]])).y))  # sorted, for ties to break as always
 
-        classes, scores = tf.cond(tf.reduce_all(lists["candidates"].lengths > 0), named, lambda: ranked(None))
-        return {"classes": classes, "scores": scores}
+        def unnamed() -> Lists:
+            if (shortlist := self.scorer.shortlist(encoded)) is None:
+                return ranked(None)
+            classes, scores = ranked(shortlist)
+            # The shortlist knows nothing of filters, anchors or age, and it may run out of eligible items.
+            steered = (tf.size(lists["filter"].values) + anchor[0] > 0) | (requests.half_life_days[0] > 0)
+            return tf.cond(steered | tf.equal(classes[0, -1], ""), lambda: ranked(None), lambda: (classes, scores))
+
+        return tf.cond(tf.reduce_all(lists["candidates"].lengths > 0), named, unnamed)
 
     def _scores(
         self, encoded: Any, requests: Requests, history: Listed, anchor: tf.Tensor, columns: Columns
@@ -95,7 +122,8 @@ class ServingGraph(tf.Module):
         named = (add(tf.zeros_like(scores), candidates, 1.0) > 0) | tf.equal(candidates.lengths, 0)[:, None]
         return tf.where(named & self.filters.passing(filters, asked, columns), lifted, INELIGIBLE)
 
-    def _listed(self, scores: tf.Tensor, k: tf.Tensor, columns: Columns) -> tuple[tf.Tensor, tf.Tensor]:
+    def _listed(self, scores: tf.Tensor, k: tf.Tensor, columns: Columns) -> Lists:
+        scores = tf.reshape(scores, [tf.size(k), columns.count])  # the optimiser cannot see a branch's shape
         largest = tf.maximum(tf.reduce_max(k), 0)
         count = tf.minimum(largest, columns.count)
         if self._max_run:

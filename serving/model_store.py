@@ -7,8 +7,8 @@ from typing import NamedTuple
 from upath import UPath
 
 from afra.schemas.errors import InputError
-from afra.schemas.model_card import read_card
-from afra.serving.client import Recommender, is_whole, whole_versions
+from afra.schemas.model_card import is_whole, read_card, whole_versions
+from afra.serving.client import Recommender
 
 log = logging.getLogger(__name__)
 

@@ -33,7 +33,7 @@ def catalogue(*entities, actions=(), context=None, timed=True):
 
 
 def sequences(lengths, item, *, entity=0, action=MISSING, time=None, context=None, target=None, part=Part.TRAIN):
-    """Arguments are per event, or one value for all. By default events are a minute apart and entity 0 is the target."""
+    """Arguments are per event, or one value for all. By default events are a minute apart; entity 0 is the target."""
     count = len(item)
 
     def column(values, dtype):
@@ -79,7 +79,7 @@ def config_for(catalogue, models, **recommend):
 
 
 def small_shop(users=300, seed=0):
-    """40 outfits of 60 articles. A user keeps to one of four styles; the last tenth of the users are the test period."""
+    """40 outfits of 60 articles. A user keeps to one of four styles; the last tenth of users are the test."""
     rng = np.random.default_rng(seed)
     styles = ["casual", "formal", "sport", "street"]
     outfits = items(

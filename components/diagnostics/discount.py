@@ -5,7 +5,6 @@ import pandas as pd
 from scipy import optimize, special, stats
 
 from afra.components.sequence_gen.tables import Column, read_batches
-from afra.schemas.config import Table
 from afra.schemas.config_evaluation import Positions
 from afra.schemas.errors import InputError
 from afra.schemas.metrics import Discount, Estimate
@@ -50,7 +49,7 @@ def _totals(table: Positions) -> pd.DataFrame:
     if table.shown:
         columns |= {"outcome": Column(table.outcome, "number"), "shown": Column(table.shown, "number")}
     totals = pd.DataFrame(columns=["outcome", "shown"], dtype=float)
-    for batch in read_batches(Table(path=table.path), columns):
+    for batch in read_batches(table, columns):
         rows = batch.to_pandas()[list(columns)].astype(float).fillna({"outcome": 0})
         rows = rows.dropna() if table.shown else rows.dropna().assign(shown=1.0)
         for key, column in columns.items():

@@ -42,7 +42,7 @@ def evaluate(
     discount = fit_discount(options.positions) if options.positions else None
     cards = {name: read_card(folder) for name, folder in models.items()}
     judged = {name: twin for name, twin in served_twins.items() if name in cards and cards[name].kind != "popularity"}
-    twins, known_until, unfit = _usable_twins(judged, dataset)
+    twins, known_until, unfit = _usable_twins(judged, dataset, config.split.leave_last)
     job = Job({name: str(folder) for name, folder in models.items()}, twins, known_until, run_column(config))
     _log.info("Asking %s about the test cases", ", ".join(models))
     tally = score_models(job, dataset, destination / "tally.partial", make_pipeline)
@@ -87,7 +87,9 @@ def check_export(dataset: Dataset, model: UPath) -> None:
         raise AfraError(f"{model} is not pushed: it returns empty lists. Is any item available?")
 
 
-def _usable_twins(twins: dict[str, UPath], dataset: Dataset) -> tuple[dict[str, str], dict[str, int], dict[str, str]]:
+def _usable_twins(
+    twins: dict[str, UPath], dataset: Dataset, leave_last: bool
+) -> tuple[dict[str, str], dict[str, int], dict[str, str]]:
     """The twins to ask, the time up to which each has learned, and what is wrong with the others."""
     usable, known_until, unfit = {}, {}, {}
     for name, folder in twins.items():
@@ -100,6 +102,7 @@ def _usable_twins(twins: dict[str, UPath], dataset: Dataset) -> tuple[dict[str, 
             unfit[name] = f"it recommends `{card.entities[0]}`"
             continue
         usable[name] = str(folder)
-        if card.learned_until is not None and dataset.catalogue.timed:
+        # A user's last event of today was held out of an earlier `leave_last` run too, or had not happened.
+        if card.learned_until is not None and dataset.catalogue.timed and not (card.leave_last and leave_last):
             known_until[name] = card.learned_until
     return usable, known_until, unfit

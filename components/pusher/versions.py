@@ -7,11 +7,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 from upath import UPath
 
-from afra.components.output import GRAPH_FILE, Output, copy, is_local, remove, reveal
+from afra.components.output import Output, copy, is_local, remove, reveal
 from afra.schemas.errors import RefusedError
 from afra.schemas.files import read_json, write_json
 from afra.schemas.metrics import Metrics
-from afra.schemas.model_card import read_card, versions, write_card
+from afra.schemas.model_card import is_whole, read_card, versions, whole_versions, write_card
 
 ORIGIN = "assets.extra/origin.json"
 log = logging.getLogger(__name__)
@@ -32,11 +32,6 @@ def write_origin(model: UPath, origin: Origin) -> None:
     write_json(model / ORIGIN, origin)
 
 
-def whole_versions(folder: UPath) -> list[UPath]:
-    """Oldest first, without any whose upload to an object store was cut short."""
-    return [version for version in versions(folder) if (version / GRAPH_FILE).exists()]
-
-
 def served(output: Output, name: str) -> UPath | None:
     return next(reversed(whole_versions(output.serving(name))), None)
 
@@ -44,7 +39,7 @@ def served(output: Output, name: str) -> UPath | None:
 def twin(output: Output, name: str, version: UPath) -> UPath | None:
     """The model that a served version was when it was evaluated, unless that has been deleted."""
     found = output.evaluated(name) / str(read_card(version).evaluated_version)
-    return found if (found / GRAPH_FILE).exists() else None
+    return found if is_whole(found) else None
 
 
 def rival(output: Output, name: str) -> UPath | None:

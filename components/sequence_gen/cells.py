@@ -5,7 +5,7 @@ DuckDB computes a repeated expression once, for every row, even inside a CASE. S
 
 from typing import Literal
 
-from afra.schemas.config import Reading
+from afra.schemas.config_table import Reading
 from afra.schemas.errors import InputError
 
 Kind = Literal["text", "number", "time", "microseconds", "flag", "texts", "vector"]

@@ -13,10 +13,10 @@ from upath import UPath
 from afra.components.sequence_gen.guess import Sample, called, guess_features, guess_id, guess_time, hinting, sample
 from afra.components.sequence_gen.sources import plain_name
 from afra.components.sequence_gen.survey import check_tables
-from afra.schemas.config import Table
 from afra.schemas.config_checks import MAX_ENTITIES, require
 from afra.schemas.config_evaluation import Evaluation
 from afra.schemas.config_file import config_from_text
+from afra.schemas.config_table import Table
 from afra.schemas.errors import InputError
 from afra.schemas.request import REQUEST_FIELDS
 from afra.schemas.summary import Summary

@@ -8,7 +8,7 @@ import pyarrow as pa
 from afra.components.sequence_gen.cells import convert
 from afra.components.sequence_gen.inputs import table_files
 from afra.components.sequence_gen.sources import connect, open_source, plain_name
-from afra.schemas.config import Table
+from afra.schemas.config_table import Table
 from afra.schemas.errors import InputError
 
 SAMPLE_ROWS = 100_000

@@ -11,7 +11,8 @@ from afra.components.sequence_gen.cells import Kind, refuse_coded_dates
 from afra.components.sequence_gen.inputs import table_files
 from afra.components.sequence_gen.problems import ROW_BITS, Problems
 from afra.components.sequence_gen.tables import PLACE, Column, read_batches, schema_of
-from afra.schemas.config import Entity, Members, Table
+from afra.schemas.config import Entity, Members
+from afra.schemas.config_table import Table
 from afra.schemas.errors import InputError
 
 

@@ -76,7 +76,10 @@ def _within_days(table: pa.Table, job: Job, plan: Plan, problems: Problems) -> p
         return table
     time, place = table["time"].to_numpy(), table[PLACE].to_numpy()
     early, late = time < min(plan.days) * DAY * MICROSECONDS, time >= (max(plan.days) + 1) * DAY * MICROSECONDS
-    for reason, bad in (("outside_window", early), ("stray_time", late)):
+    for reason, bad in (
+        ("outside_window", early),
+        ("outside_window" if job.config.split.last_day else "stray_time", late),
+    ):
         problems.note(reason, place[bad], time[bad].view("datetime64[us]").astype("datetime64[s]").__getitem__)
     return table.filter(pa.array(~(early | late))) if problems.found else table
 

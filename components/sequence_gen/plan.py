@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -47,7 +48,7 @@ def make_plan(scans: list[Scan], job: Job) -> Plan:
     if not counts:
         causes = "".join(f"\n{describe(problem)}" for problem in problems.listed())
         raise InputError(f"{job.config.events.path} holds no usable event{causes}")
-    end = 1 + (_last_day(counts) if job.config.events.stray_times == "drop" else max(counts))
+    end = _end(counts, job)
     test_day = end - (split.test_days or 1) if job.timed and not split.leave_last else None
     start = (end if test_day is None else test_day) - split.window_days if split.window_days else min(counts)
     days = {day: counts[day] for day in sorted(counts) if start <= day < end}
@@ -67,6 +68,16 @@ def chunks(scan: Scan, plan: Plan) -> Iterator[tuple[int, Chunk]]:
 
 def _bits(events: int, most: int) -> int:
     return ((events - 1) // most).bit_length()
+
+
+def _end(counts: Counter[int], job: Job) -> int:
+    """The day after the last one kept."""
+    if (last_day := job.config.split.last_day) is None:
+        return 1 + (_last_day(counts) if job.config.events.stray_times == "drop" else max(counts))
+    day = (last_day - date(1970, 1, 1)).days
+    if not job.timed or day not in counts:
+        raise InputError(f"split.last_day: {job.config.events.path} has no event on {last_day}")
+    return day + 1
 
 
 def _last_day(counts: Counter[int]) -> int:

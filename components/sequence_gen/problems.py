@@ -22,7 +22,7 @@ RULES = {
     "missing_id": LEFT_OUT,
     "unknown_entity": f"{LEFT_OUT}: `entities` does not name it",
     "stray_time": f"{LEFT_OUT}: it lies far after the rest of the log",
-    "outside_window": f"{LEFT_OUT}: it is older than `split.window_days`",
+    "outside_window": f"{LEFT_OUT}: it lies outside `split.window_days` or after `split.last_day`",
     "rounded_id": "kept, but a spreadsheet has cut this id's digits, so different ids may have become one",
     "unlisted_item": f"{BARE}: its entity's table lacks it",
     "unlisted_member": f"{BARE}: its entity's table lacks it",

@@ -24,7 +24,7 @@ from upath import UPath
 
 from afra.components.sequence_gen.cells import literal
 from afra.components.sequence_gen.inputs import FORMATS, file_format
-from afra.schemas.config import Reading
+from afra.schemas.config_table import Reading
 from afra.schemas.errors import InputError
 
 MAX_LINE = 2**21  # bytes

@@ -13,8 +13,8 @@ from afra.components.sequence_gen.cells import Kind
 from afra.components.sequence_gen.inputs import table_files
 from afra.components.sequence_gen.problems import ROW_BITS, Problems, describe
 from afra.components.sequence_gen.sources import Source, open_source, plain_name
-from afra.schemas.config import Reading, Table
 from afra.schemas.config_checks import suggest
+from afra.schemas.config_table import Reading, Table
 from afra.schemas.errors import InputError
 
 BATCH_ROWS = 2**17

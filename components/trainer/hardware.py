@@ -4,12 +4,17 @@ import ctypes
 import json
 import os
 import sys
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 import tensorflow as tf
+from joblib import cpu_count
 
 from afra.models.learner import Harness
 
+# A step's operations are too small to split well among cores. Two halves of the batch, side by side, split well.
+CPU_SHARDS = 2
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -20,15 +25,26 @@ def harness_here() -> Harness:
     # bfloat16 has float32's range, so the loss needs no scaling. GPUs have it from compute capability 8.
     details = (tf.config.experimental.get_device_details(gpu) for gpu in gpus)
     half = tpu or (bool(gpus) and all(found.get("compute_capability", (0,)) >= (8,) for found in details))
-    return Harness(strategy, compiled=tpu or bool(gpus), half_precision=half)
+    accelerated = tpu or bool(gpus)
+    half_scores = half if accelerated else _cpu_has_bfloat16()
+    return Harness(
+        strategy, 1 if accelerated else CPU_SHARDS, compiled=accelerated, half_scores=half_scores, half_layers=half
+    )
 
 
 def is_chief(strategy: tf.distribute.Strategy) -> bool:
     return not isinstance(strategy, tf.distribute.MultiWorkerMirroredStrategy) or strategy.extended.should_checkpoint
 
 
+def _cpu_has_bfloat16() -> bool:
+    flags = Path("/proc/cpuinfo")
+    return flags.exists() and "avx512_bf16" in flags.read_text() and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+
+
 @cache
 def _strategy() -> tf.distribute.Strategy:
+    with suppress(RuntimeError):  # too late in a process that has run TensorFlow, which then trains more slowly
+        tf.config.threading.set_intra_op_parallelism_threads(max(cpu_count() // CPU_SHARDS, 1))
     if sys.platform == "linux":
         # By default malloc hands each step's large blocks back to the system, and the next step faults them in again.
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**25)

@@ -17,6 +17,7 @@ from afra.components.trainer.storage import STATE, read_state, write_model
 from afra.models.keys import State
 from afra.models.learner import Harness, Learner, Task
 from afra.models.log import Log
+from afra.models.neural.learner import NeuralLearner
 from afra.models.usage import Usage
 from afra.schemas.catalogue import Catalogue
 from afra.schemas.config import Config
@@ -26,7 +27,13 @@ from afra.schemas.kinds import KINDS, ModelOptions
 from afra.schemas.model_card import ModelCard, Training, read_card
 from afra.schemas.sequences import Part, Sequences
 
-_NOT_SHAPING = ("max_seconds", "max_steps", "seed", "warm_start")  # options that may change under a warm start
+_NOT_SHAPING = (
+    "max_seconds",
+    "max_steps",
+    "seed",
+    "warm_start",
+    "half_life_days",
+)  # options that may change under a warm start
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +50,7 @@ def train(
 ) -> ModelCard:
     """The evaluated model. It sees no test event, and starts warm only from a model that saw none either."""
     options, harness = config.models[name], harness_here()
-    learner_of = _learner_class(options)
+    learner_of = learner_class(options)
     progress = Progress(name, log_dir, checkpoint_dir)
     harness = replace(harness, started=time.monotonic(), checkpoint=progress.checkpoint())
     if is_chief(harness.strategy):
@@ -51,7 +58,8 @@ def train(
     catalogue = dataset.catalogue.trained()
     log = _log(dataset, catalogue, options, Part.TRAIN)
     task = Task(catalogue, config.recommend, options, Usage.measure(log, catalogue))
-    if warm := _warm_learner(task, log, harness, warm_from):
+    # With leave_last, held-out events lie all over the log, so any earlier model may have learned from some.
+    if warm := _warm_learner(task, harness, () if config.split.leave_last else warm_from):
         learner, since = warm
         training = learner.update(log, lambda chunk: chunk.time > since)
         training.warm_started = True
@@ -60,7 +68,7 @@ def train(
         training = learner.fit(log)
     training.seconds = time.monotonic() - harness.started + training.resumed_seconds
     logger.info("%s: trained in %.0f s; %s", name, training.seconds, training.stopped_because)
-    return _finish(learner, name, training, destination)
+    return _finish(learner, name, training, destination, config.split.leave_last)
 
 
 def catch_up(config: Config, name: str, dataset: Dataset, evaluated: UPath, destination: UPath) -> ModelCard:
@@ -68,7 +76,7 @@ def catch_up(config: Config, name: str, dataset: Dataset, evaluated: UPath, dest
     options, catalogue = config.models[name], dataset.catalogue
     log = _log(dataset, catalogue, options, Part.TEST)
     task = Task(catalogue, config.recommend, options, Usage.measure(log, catalogue))
-    learner = _learner_class(options)(task, read_state(evaluated / STATE), harness_here())
+    learner = learner_class(options)(task, read_state(evaluated / STATE), harness_here())
     learner.update(log, lambda chunk: chunk.part != Part.TRAIN)
     return _finish(learner, name, read_card(evaluated).training, destination)
 
@@ -76,15 +84,19 @@ def catch_up(config: Config, name: str, dataset: Dataset, evaluated: UPath, dest
 def refresh(config: Config, name: str, dataset: Dataset, served: UPath, destination: UPath) -> ModelCard:
     """The served model, unchanged, over today's items, features and stock."""
     card, state, catalogue = read_card(served), read_state(served / STATE), dataset.catalogue
-    options = msgspec.convert(card.options, KINDS[card.kind].options)
+    options = _options_of(card)
     if (card.entities, card.context) != (catalogue.names, list(catalogue.context)):
         raise InputError(f"{name} was trained with other entities or context columns; train it again")
     task = Task(catalogue, config.recommend, options, Usage.restore(state, catalogue))
-    return _finish(_learner_class(options)(task, state, Harness()), name, card.training, destination)
+    return _finish(learner_class(options)(task, state, Harness()), name, card.training, destination)
 
 
-def _learner_class(options: ModelOptions) -> type[Learner]:
+def learner_class(options: ModelOptions) -> type[Learner]:
     return resolve_name(KINDS[options.kind].learner)
+
+
+def _options_of(card: ModelCard) -> ModelOptions:
+    return msgspec.convert(card.options, KINDS[card.kind].options)
 
 
 def _log(dataset: Dataset, catalogue: Catalogue, options: ModelOptions, last_part: Part) -> Log:
@@ -93,34 +105,27 @@ def _log(dataset: Dataset, catalogue: Catalogue, options: ModelOptions, last_par
     def read(rng: np.random.Generator | None) -> Iterator[Sequences]:
         return read_blocks(files if rng is None else rng.permutation(files).tolist())
 
-    if options.history and catalogue.target.name not in options.history:
-        raise InputError(f"`history` must include the recommended entity, `{catalogue.target.name}`")
     return Log(read, catalogue, options.history, last_part)
 
 
-def _warm_learner(task: Task, log: Log, harness: Harness, models: Sequence[UPath]) -> tuple[Learner, int] | None:
+def _warm_learner(task: Task, harness: Harness, models: Sequence[UPath]) -> tuple[Learner, int] | None:
     """A learner that starts from the first usable model, and the time up to which that model has learned."""
     if not (getattr(task.options, "warm_start", False) and models and task.catalogue.timed):
         return None
-    # With leave_last, held-out events lie all over the log, so any earlier model may have learned from some.
-    if any((chunk.part == Part.VALIDATION).any() for chunk in log.chunks_with_validation()):
-        return None
-    wanted = {key: value for key, value in msgspec.to_builtins(task.options).items() if key not in _NOT_SHAPING}
+    wanted = msgspec.structs.asdict(task.options).keys() - set(_NOT_SHAPING)
     for model in models:
         card = read_card(model)
-        same = all(
-            card.options.get(key) == value for key, value in msgspec.json.decode(msgspec.json.encode(wanted)).items()
-        )
+        same = all(getattr(_options_of(card), key, None) == getattr(task.options, key) for key in wanted)
         if same and card.learned_until is not None and card.learned_until <= task.usage.last_time:
             try:
-                return _learner_class(task.options)(task, read_state(model / STATE), harness), card.learned_until
+                return learner_class(task.options)(task, read_state(model / STATE), harness), card.learned_until
             except InputError:
                 break
     logger.info("starting cold: no served model has the same settings and columns and has seen no test event")
     return None
 
 
-def _finish(learner: Learner, name: str, training: Training, destination: UPath) -> ModelCard:
+def _finish(learner: Learner, name: str, training: Training, destination: UPath, leave_last: bool = False) -> ModelCard:
     task, harness = learner.task, learner.harness
     card = ModelCard(
         name=name,
@@ -131,9 +136,11 @@ def _finish(learner: Learner, name: str, training: Training, destination: UPath)
         options=msgspec.to_builtins(task.options),
         settings=learner.settings(),
         learned_until=task.usage.last_time if task.catalogue.timed else None,
+        leave_last=leave_last,
         training=training,
     )
-    if harness.compiled or harness.half_precision or harness.strategy.num_replicas_in_sync > 1:
+    replicas = harness.strategy.num_replicas_in_sync
+    if isinstance(learner, NeuralLearner) and (harness.compiled or harness.half_scores or replicas > 1):
         # The export is built anew from the state, so that it is the same plain CPU graph whatever trained it.
         state: State = learner.state() | task.usage.state()
         learner = type(learner)(task, state, Harness())

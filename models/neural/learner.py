@@ -2,11 +2,13 @@
 
 import math
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
 
@@ -23,6 +25,7 @@ from afra.schemas.sequences import Part, Sequences
 
 VALIDATION_CASES = 8_000
 VALIDATION_SHARE = 0.06  # of users, at most
+RESERVE = 0.03  # of the time cap, for what follows the last step
 UPDATE_PASSES = 3
 MIN_UPDATE_STEPS = 40
 UPDATE_SHARE = 0.25  # of the time cap
@@ -54,33 +57,46 @@ class NeuralLearner(Learner):
         if previous:
             self._take_over(previous)
 
-    def limits(self) -> tuple[float, float]:
-        """Seconds and steps. A step count alone makes a run repeatable, so it lifts the default cap on time."""
+    def seconds(self) -> float:
+        """The time for steps. A step count alone makes a run repeatable, so it lifts the default cap."""
         options = self.task.options
-        default = math.inf if options.max_steps else max(1_150, self.task.usage.events.sum() * 600 / 1e6)
-        return options.max_seconds or default, options.max_steps or math.inf
+        default = math.inf if options.max_steps else max(1_200, self.task.usage.events.sum() * 600 / 1e6)
+        return (1 - RESERVE) * (options.max_seconds or default)
+
+    def calibrate(self, learned: Iterator[Sequences], chunk: Sequences, cases: np.ndarray) -> None:
+        """Chooses on the validation cases whatever gradients do not. `learned` is the log without them."""
 
     def fit(self, log: Log) -> Training:
         first = next(log.chunks_with_validation())
-        marked = bool((first.part == Part.VALIDATION).any())
-        share = min(VALIDATION_SHARE, VALIDATION_CASES / self.task.usage.targets.sum())
-        held_users = np.random.default_rng(0).random(len(first.lengths)) < share * self.task.usage.users / len(
-            first.lengths
-        )
-        held = first.users.take(np.flatnonzero(held_users))
-        candidates = first.part == Part.VALIDATION if marked else held_users[first.user]
-        cases = np.flatnonzero(candidates & first.target & (self.task.usage.targets[first.item] > 0))
-        cases = np.sort(np.random.default_rng(0).permutation(cases)[:VALIDATION_CASES])
-        validation = self.validation_batches(first, cases) if len(cases) else []
-        everything = self._stream(log, lambda chunk, _: self.learnable(chunk))
+        cases, held_users = self._hold_out(first)
+
+        def others(chunk: Sequences) -> np.ndarray:
+            return ~pc.is_in(chunk.users, held_users).to_numpy(zero_copy_only=False)[chunk.user]
+
         loop = Loop(self.network, self.plan(), self.harness)
-        if marked or not validation or len(cases) * 2 > self.task.usage.targets.sum():
-            return loop.fit(everything, validation, None)
+        batches = self._stream(log, lambda chunk, _: self.learnable(chunk) & others(chunk))
+        record = loop.fit(batches, self.validation_batches(first, cases) if len(cases) else [], len(held_users) > 0)
+        if len(cases):
+            self.calibrate((chunk.where(others(chunk)) for chunk in log.chunks()), first, cases)
+        if len(held_users):
+            loop.finish(self._stream(log, lambda chunk, _: self.learnable(chunk)))
+        return record
 
-        def others(chunk: Sequences, _: np.random.Generator) -> np.ndarray:
-            return self.learnable(chunk) & ~pc.is_in(chunk.users, held).to_numpy(zero_copy_only=False)[chunk.user]
+    def _hold_out(self, chunk: Sequences) -> tuple[np.ndarray, pa.Array]:
+        """Validation cases: those that the split marks, or else all targets of some users, who are returned too.
 
-        return loop.fit(self._stream(log, others), validation, everything)
+        Holding out users, not days, lets the model learn the latest days from the start.
+        """
+        usage, rng = self.task.usage, np.random.default_rng(0)
+        held, candidates = np.zeros(len(chunk.lengths), bool), chunk.part == Part.VALIDATION
+        if not candidates.any():
+            users = min(VALIDATION_SHARE, VALIDATION_CASES / max(usage.targets.sum(), 1)) * usage.users
+            held[rng.permutation(len(held))[: min(int(users), len(held) // 2)]] = True
+            candidates = held[chunk.user]
+            if 2 * (candidates & chunk.target).sum() > usage.targets.sum():  # a few users have nearly all targets
+                held[:], candidates = False, np.zeros_like(candidates)
+        cases = np.flatnonzero(candidates & self.learnable(chunk) & (usage.targets[chunk.item] > 0))
+        return np.sort(rng.permutation(cases)[:VALIDATION_CASES]), chunk.users.take(np.flatnonzero(held))
 
     def update(self, log: Log, is_new: IsNew) -> Training:
         """New targets, mixed with as many old ones so that the rest is not forgotten."""
@@ -137,7 +153,7 @@ class NeuralLearner(Learner):
 
         source = passes()
         with ThreadPoolExecutor(1) as thread:
-            coming = thread.submit(next, source)
+            coming = deque(thread.submit(next, source) for _ in range(self.harness.shards))
             while True:
-                ready, coming = coming.result(), thread.submit(next, source)
-                yield ready
+                coming.append(thread.submit(next, source))
+                yield coming.popleft().result()

@@ -5,7 +5,7 @@ It needs no step count in advance, so one schedule serves early stopping and a c
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import msgspec
@@ -22,8 +22,8 @@ WARM_UP_STEPS = 30
 COOL_DOWN = 0.4  # the last share of the budget, over which the rate falls to zero
 FINISH = 0.12  # the last share of the budget, which learns from the validation users too
 PATIENCE_CHECKS = 3
-PATIENCE_SHARE = 0.3  # of the steps so far
-MIN_GAIN = 1.001
+PATIENCE_SHARE = 0.7  # of the steps so far, unless validation is clearly falling
+MIN_GAIN, CLEAR_FALL = 1.001, 0.992
 AVERAGE_SHARE = 0.15  # the running average spans this share of the steps so far
 
 
@@ -49,30 +49,30 @@ class Loop:
         if harness.checkpoint:
             self._resume(harness.checkpoint)
 
-    def fit(self, batches: Iterator[Batch], validation: list[Batch], everything: Iterator[Batch] | None) -> Training:
-        """`everything` also holds the validation cases, where they may be learned from in the end."""
+    def fit(self, batches: Iterator[Batch], validation: list[Batch], to_finish: bool) -> Training:
+        """Trains until validation stalls or the budget ends. `to_finish` leaves a part of the budget for `finish`."""
         record, plan = self._record, self._plan
-        end = 1 - FINISH if everything else 1.0
+        end = 1 - FINISH if to_finish else 1.0
         while self._progress() < end and not self._stalled():
             until = record.steps + max(plan.check_every, record.steps // 12)
-            self._train(
-                batches, self._scheduled_rate, lambda until=until: record.steps < until and self._progress() < end
-            )  # type: ignore[misc]
+            while record.steps < until and self._progress() < end:
+                self._step(batches, self._scheduled_rate())
             self._check(validation if self._progress() < end or not self._rising() else [])
         if self._stalled() or not self._rising():
-            self._average = self._best
-            self._network.set_weights(self._best)
-        if self._stalled():
-            record.stopped_because = "validation stopped improving"
-            if everything:
-                self.cool_down(everything, 0.3 * plan.learning_rate, int(FINISH * self._best_point().step))
-        else:
-            if everything:
-                self._train(everything, self._scheduled_rate, lambda: self._progress() < 1)
-            capped = record.steps < plan.max_steps
-            record.stopped_because = "the time was used up" if capped else "the planned steps were done"
+            self._average = [weight.copy() for weight in self._best]
         self._network.set_weights(self._average)
+        capped = "the time was used up" if record.steps < end * plan.max_steps else "the planned steps were done"
+        record.stopped_because = "validation stopped improving" if self._stalled() else capped
         return record
+
+    def finish(self, everything: Iterator[Batch]) -> None:
+        """Learns from the validation users too, now that they have served."""
+        if self._stalled():
+            self.cool_down(everything, 0.3 * self._plan.learning_rate, int(FINISH * self._best_point().step))
+            return
+        while self._progress() < 1:
+            self._step(everything, self._scheduled_rate())
+        self._settle()
 
     def cool_down(self, batches: Iterator[Batch], rate: float, steps: int) -> Training:
         """A short run whose rate falls to zero."""
@@ -82,23 +82,26 @@ class Loop:
             budget = (1 - self._progress()) / max(1 - first_progress, 1e-9)
             return min(1 - (record.steps - first) / max(steps, 1), budget)
 
-        self._train(batches, lambda: rate * left(), lambda: left() > 0)
-        self._network.set_weights(self._average)
+        while left() > 0:
+            self._step(batches, rate * left())
+        self._settle()
         return record
 
-    def _train(self, batches: Iterator[Batch], rate: Callable[[], float], goes_on: Callable[[], bool]) -> None:
+    def _step(self, batches: Iterator[Batch], rate: float) -> None:
         record = self._record
-        while goes_on():
-            seconds = time.monotonic() - self._harness.started + record.resumed_seconds
-            warm_up = min((self._steps_here + 1) / WARM_UP_STEPS, 1)
-            loss, record.seconds = self._stepper.step(batches, rate() * warm_up, seconds)
-            if not math.isfinite(loss):
-                raise AfraError(f"the loss diverged at step {record.steps}; set a lower `learning_rate` for this model")
-            record.steps, self._steps_here = record.steps + 1, self._steps_here + 1
-            self._losses.append(loss)
-            if record.steps % self._average_every == 0:
-                self._update_average()
+        seconds = time.monotonic() - self._harness.started + record.resumed_seconds
+        self._steps_here += 1
+        loss, record.seconds = self._stepper.step(batches, rate * min(self._steps_here / WARM_UP_STEPS, 1), seconds)
+        if not math.isfinite(loss):
+            raise AfraError(f"the loss diverged at step {record.steps}; set a lower `learning_rate` for this model")
+        record.steps += 1
+        self._losses.append(loss)
+        if record.steps % self._average_every == 0:
+            self._update_average()
+
+    def _settle(self) -> None:
         self._update_average()
+        self._network.set_weights(self._average)
 
     def _update_average(self) -> None:
         span = AVERAGE_SHARE * self._record.steps if self._plan.adaptive else 0
@@ -108,6 +111,7 @@ class Loop:
 
     def _check(self, validation: list[Batch]) -> None:
         record, score = self._record, None
+        self._update_average()
         if validation:
             current = self._network.get_weights()
             self._network.set_weights(self._average)
@@ -145,7 +149,10 @@ class Loop:
         if not (near := self._near_best()):
             return False
         later = [point for point in self._validated() if point.step > near[0].step]
-        return len(later) >= PATIENCE_CHECKS and later[-1].step >= (1 + PATIENCE_SHARE) * near[0].step
+        if len(later) < PATIENCE_CHECKS:
+            return False
+        falling = all((point.validation or 0) < CLEAR_FALL * (near[0].validation or 0) for point in later[-2:])
+        return falling or later[-1].step >= (1 + PATIENCE_SHARE) * near[0].step
 
     def _checkpoint(self) -> State:
         lists = {"current": self._network.get_weights(), "average": self._average, "best": self._best}

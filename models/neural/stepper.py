@@ -35,7 +35,9 @@ class Stepper:
     def step(self, batches: Iterator[Batch], rate: float, seconds: float) -> tuple[float, float]:
         """The loss, and the workers' mean of `seconds`, on which they all decide alike."""
         fed = self._strategy.experimental_distribute_values_from_function(
-            lambda _: tf.nest.map_structure(tf.constant, (next(batches), np.float32(seconds)))
+            lambda _: tf.nest.map_structure(
+                tf.constant, ([next(batches) for _ in range(self._harness.shards)], np.float32(seconds))
+            )
         )
         if self._step is None:
             plain = self.replicas == 1 and not self._harness.compiled
@@ -45,28 +47,31 @@ class Stepper:
         return float(loss), float(agreed)
 
     def validate(self, batches: list[Batch]) -> float:
-        """NDCG over the whole ranking, which is less noisy than at a cut-off."""
         if self._ranks is None:
             self._ranks = tf.function(self._network.ranks, [_loose_specs(batches[0])], autograph=False)
-        ranks = np.concatenate([self._ranks(batch).numpy()[batch["weight"] > 0] for batch in batches])
-        return float(np.mean(1 / np.log2(1 + np.maximum(ranks, 1))))
+        return float(whole_ndcg(np.concatenate([self._ranks(batch) for batch in batches])))
 
-    def _distributed_step(self, fed: tuple[Batch, tf.Tensor], rate: tf.Tensor) -> tf.Tensor:
+    def _distributed_step(self, fed: tuple[list[Batch], tf.Tensor], rate: tf.Tensor) -> tf.Tensor:
         self._rate.assign(rate)
         return self._strategy.reduce("MEAN", self._strategy.run(self._replica_step, fed), axis=None)
 
-    def _replica_step(self, batch: Batch, seconds: tf.Tensor) -> tf.Tensor:
+    def _replica_step(self, shards: list[Batch], seconds: tf.Tensor) -> tf.Tensor:
         gradients_of = self._gradients
         if self._harness.compiled:
             gradients_of = tf.function(gradients_of, jit_compile=True, autograph=False)
-        loss, gradients = gradients_of(batch)
+        loss, gradients = gradients_of(shards)
         self._optimizer.apply_gradients(zip(gradients, self._network.trainable_weights, strict=True))
         return tf.stack([loss, seconds])
 
-    def _gradients(self, batch: Batch) -> tuple[tf.Tensor, list[tf.Tensor]]:
+    def _gradients(self, shards: list[Batch]) -> tuple[tf.Tensor, list[tf.Tensor]]:
         with tf.GradientTape() as tape:
-            loss = self._network.loss(batch)
+            loss = tf.add_n([self._network.loss(batch) for batch in shards]) / len(shards)
         return loss, tape.gradient(loss, self._network.trainable_weights, unconnected_gradients="zero")
+
+
+def whole_ndcg(ranks: np.ndarray) -> np.ndarray:
+    """NDCG over the whole ranking, which is less noisy than at a cut-off, along the last axis."""
+    return np.mean(1 / np.log2(1 + ranks), -1)
 
 
 def _loose_specs(arrays: Any) -> Any:

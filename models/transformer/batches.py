@@ -1,10 +1,11 @@
 """Turns rows of events into the arrays of one step: numbers only, and only the items that the step touches."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from afra.models.learner import Task
+from afra.models.learner import Harness, Task
 from afra.models.neural.item_encoder import Batch, Numbering
 from afra.models.neural.negatives import Negatives
 from afra.models.neural.padding import padded
@@ -23,20 +24,26 @@ MAX_SECONDS = 2**30
 
 
 class Batcher:
-    def __init__(self, settings: Settings, task: Task, network: TransformerNetwork, prior: np.ndarray, fixed: bool):
-        self._settings, self._task, self._network, self._prior, self._fixed = settings, task, network, prior, fixed
+    def __init__(
+        self, settings: Settings, task: Task, network: TransformerNetwork, prior: np.ndarray, harness: Harness
+    ):
+        self._settings, self._task, self._network, self._prior = settings, task, network, prior
+        self._fixed, self._targets = harness.compiled, settings.targets_per_step // harness.shards
+        self._sequences = (settings.sequences_per_step or 0) // harness.shards
         self.allowed = np.ones(task.catalogue.size, bool)
         if settings.skip_unavailable:
             task.of_targets(self.allowed)[:] = task.catalogue.target.available
         self._negatives = Negatives(task, settings.negatives_from, self.allowed)
         self._born = np.append(0, task.usage.born(task.catalogue))
         self._outputs, self._inputs = Numbering(task.catalogue.size), Numbering(task.catalogue.size)
-        self._max_rows = (
-            settings.sequences_per_step or min(MAX_POSITIONS, 3 * settings.targets_per_step) // settings.length + 1
-        )
+        self._max_rows = self._sequences or min(MAX_POSITIONS, 3 * self._targets) // settings.length + 1
 
     def training(self, chunk: Sequences, wanted: np.ndarray, rng: np.random.Generator) -> Iterator[Batch]:
         settings = self._settings
+        if settings.shuffle:
+            order = np.argsort(chunk.user + rng.random(len(chunk)))
+            chunk = replace(chunk, item=chunk.item[order], action=chunk.action[order], context=chunk.context[order])
+            wanted = wanted[order]
         for rows in self._rows(chunk, wanted, rng):
             if settings.training == "masked":
                 rows = rows._replace(wanted=rows.wanted & (rng.random(rows.wanted.shape) < MASKED_SHARE))
@@ -45,21 +52,22 @@ class Batcher:
                 if part.wanted.any():
                     yield self._training_batch(chunk, part, rng)
 
-    def validation(self, chunk: Sequences, cases: np.ndarray) -> list[Batch]:
+    def validation(self, chunk: Sequences, cases: np.ndarray) -> Iterator[tuple[Batch, Numbering]]:
+        """Each batch, and the numbering of its items, which holds until the next is drawn."""
         items = self._negatives.items
         shared = np.sort(items[np.argsort(-self._task.usage.targets[items], kind="stable")[:VALIDATION_ITEMS]])
-        groups = by_history(chunk, cases, VALIDATION_ROWS)
-        rows = (windows(chunk, group, self._settings.length) for group in groups)
-        return [self._described(self._batch(chunk, part, shared, 1, None), None) for part in rows]
+        for group in by_history(chunk, cases, VALIDATION_ROWS):
+            rows = windows(chunk, group, self._settings.length)
+            yield self._described(self._batch(chunk, rows, shared, 1, None), None), self._outputs
 
     def _rows(self, chunk: Sequences, wanted: np.ndarray, rng: np.random.Generator) -> Iterator[Rows]:
         settings = self._settings
-        if not settings.sequences_per_step:
-            yield from packed(chunk, wanted, settings.length, settings.overlap, settings.targets_per_step, rng)
+        if not self._sequences:
+            yield from packed(chunk, wanted, settings.length, settings.overlap, self._targets, rng)
             return
         ends = chunk.starts + chunk.lengths - 1
         latest = wanted & (ends[chunk.user] - np.arange(len(chunk)) < settings.length)
-        groups = by_history(chunk, rng.permutation(ends[np.unique(chunk.user[latest])]), settings.sequences_per_step)
+        groups = by_history(chunk, rng.permutation(ends[np.unique(chunk.user[latest])]), self._sequences)
         for index in rng.permutation(len(groups)):
             rows = windows(chunk, groups[index], settings.length, wanted)
             margin = [(0, 0), (settings.length + 1 - rows.event.shape[1] if self._fixed else 0, 0)]
@@ -67,16 +75,16 @@ class Batcher:
 
     def _training_batch(self, chunk: Sequences, rows: Rows, rng: np.random.Generator) -> Batch:
         settings, negatives = self._settings, self._negatives
-        shared, stands_for = negatives.items[:0], np.float32(0)
+        shared, stands_for = negatives.items[:0], np.zeros(1, np.float32)
         if settings.loss == "softmax":
             shared = negatives.items
         elif settings.shares_negatives:
             shared, stands_for = negatives.shared(settings.negatives, rng)
         batch = self._batch(chunk, rows, shared, self._network.training_tail, rng)
         batch["bias"] += stands_for
-        if settings.sequences_per_step:
+        if self._sequences:
             # Batches are of like length, and a prediction should weigh the same in each.
-            batch["weight"][:] = self._task.usage.users / self._task.usage.targets.sum() / settings.sequences_per_step
+            batch["weight"][:] = self._task.usage.users / self._task.usage.targets.sum() / self._sequences
         if not settings.shares_negatives:
             labels = self._outputs.items[batch["label"]]
             choices = np.column_stack([labels, negatives.for_each(labels, settings.negatives, rng)])
@@ -97,17 +105,18 @@ class Batcher:
         event, real = rows.event[row, column], rows.event >= 0
         items = np.where(real, chunk.item[rows.event], 0)
         context = chunk.context[rows.event[:, -1] if settings.context == "prefix" else event]
+        reference = np.maximum(chunk.time[rows.event[:, -1]], usage.last_time)  # a validation case may lie later
         self._outputs.restart(shared)
         events = {
             "item": self._outputs.add(items),
             "action": np.where(given(len(items), 1), chunk.action[rows.event], 0),
-            "time": np.clip(chunk.time[rows.event] - usage.last_time, -MAX_SECONDS, 0),
+            "time": np.clip(chunk.time[rows.event] - reference[:, None], -MAX_SECONDS, 0),
             "reach": rows.reach,
             "position": chunk.position[rows.event],
-            "week_second": np.full(len(items), usage.last_time % WEEK),
+            "week_second": reference % WEEK,
             "predicted": row * (tail or length) + column - 1 - (length - (tail or length)),
             "context": np.where(given(*context.shape), context, 0),
-            "age": np.zeros_like(event) if rng is None else (chunk.time[event] - self._born[chunk.item[event]]) // DAY,
+            "age": (chunk.time[event] - self._born[chunk.item[event]]) // DAY,
         }
         # How far back a prediction's own items are hidden among the shared ones.
         back = np.zeros_like(event)
@@ -116,15 +125,17 @@ class Batcher:
         elif settings.repeats:
             back = np.minimum(rows.reach[row, column], column)
         places = self._outputs.find(chunk.item[spans(event - back, back + 1)])
-        flat = np.repeat(np.arange(len(event), dtype=np.int32) * len(shared), back + 1) + places
-        skip = flat[(places >= 0) & (places < len(shared))]
+        owners, among = (
+            np.repeat(np.arange(len(event), dtype=np.int32), back + 1),
+            (places >= 0) & (places < len(shared)),
+        )
+        skip = np.column_stack([owners[among], places[among]])
         batch = {
             "events": {name: array.astype(np.int32) for name, array in events.items()} | {"timed": given(len(items))},
             "label": self._outputs.find(chunk.item[event]),
             "weight": np.full(len(event), 1 / len(event), np.float32),
             "bias": self._prior[shared],
             "skip": skip,
-            "skip_weight": np.ones(len(skip), np.float32),
         }
         if self._network.inputs is not None:
             self._inputs.restart(shared[:0])
@@ -147,13 +158,13 @@ class Batcher:
         shared = len(self._negatives.items) if settings.loss == "softmax" else settings.negatives * (not listed)
         items = min(shared + listed + positions, self._task.catalogue.size + shared)
         skips = predictions * (1 + (MAX_SKIPPED if settings.skip_seen else settings.length * settings.repeats))
-        if drawn := len(batch["bias"]):
-            batch["skip"] = batch["skip"] // drawn * shared + batch["skip"] % drawn
-            batch["bias"] = np.pad(batch["bias"], (0, shared - drawn), constant_values=HIDDEN)
+        batch["bias"] = np.pad(batch["bias"], (0, shared - len(batch["bias"])), constant_values=HIDDEN)
+        # A pair may be skipped twice, so the list is filled up with copies.
+        batch["skip"] = np.resize(batch["skip"], (skips if shared else 0, 2))
         per_prediction = ["predicted", "age", *(["context"] if settings.context != "prefix" else [])]
         lengths = {
             **dict.fromkeys(("label", "weight", "choices", "chance"), predictions),
-            **dict.fromkeys(("skip", "skip_weight"), skips if shared else 0),
+            "skip": len(batch["skip"]),
             "events": dict.fromkeys(batch["events"], rows) | dict.fromkeys(per_prediction, predictions),
             "bias": shared,
             "prior": items,

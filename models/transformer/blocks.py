@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from afra.models.neural.layers import Layer, Linear, rms_norm
+from afra.models.neural.layers import Layer, Linear, dropout, last, rms_norm
 from afra.models.transformer.settings import Settings
 
 HIDDEN = -1e4  # added to a score, it takes the pair out of a softmax
@@ -16,14 +16,14 @@ class DistanceBias(Layer):
         super().__init__()
         self._length, self._both_ways = length, both_ways
         distances = np.abs(np.arange(1 - length if both_ways else 0, length))
-        decay = -np.linspace(1.5, 0.5, heads)[:, None] * np.log1p(distances)
+        decay = -np.linspace(1.5, 0.5, heads) * np.log1p(distances)[:, None]
         self.scores = self.add_weight("scores", (decay.size,), initializer=tf.constant_initializer(decay))
-        self._starts = (np.arange(heads, dtype=np.int32) * len(distances))[:, None, None]
+        self._shape = decay.shape  # the weight is flat, so that it does not decay
 
     def call(self, distance: tf.Tensor) -> tf.Tensor:
         """[queries, keys] to [heads, queries, keys]."""
         index = distance + self._length - 1 if self._both_ways else tf.maximum(distance, 0)
-        return tf.gather(tf.convert_to_tensor(self.scores), index + self._starts)
+        return tf.transpose(tf.gather(tf.reshape(self.scores, self._shape), index), [2, 0, 1])
 
 
 class Residual(Layer):
@@ -41,7 +41,7 @@ class Residual(Layer):
         return rms_norm(x) if self.norm is None else x
 
     def after(self, x: tf.Tensor, change: tf.Tensor, training: bool) -> tf.Tensor:
-        x += tf.nn.dropout(change, self._dropout) if training else change
+        x += dropout(change, self._dropout) if training else change
         return x if self.norm is None else self.norm(x)
 
 
@@ -61,11 +61,13 @@ class Attention(Residual):
         parts = tf.reshape(self.project(self.before(x)), [rows, keys, 3, self._heads, size])
         query, key, value = tf.unstack(tf.transpose(parts, [2, 0, 3, 1, 4]), 3)
         if tail:
-            query, x = query[:, :, -tail:], last_columns(x, rows, keys, tail)
+            query, x = last(query, tail, 2), last_columns(x, rows, keys, tail)
         scores = tf.matmul(query * size**-0.5, key, transpose_b=True) + mask
         if self.distance is not None:
             scores += self.distance(distance)
-        mixed = tf.transpose(tf.matmul(tf.nn.softmax(scores), value), [0, 2, 1, 3])
+        # Flat, because the graph optimiser loses track of the rank here and then warns at every load.
+        shares = tf.reshape(tf.nn.softmax(tf.reshape(scores, [-1, keys])), [rows, self._heads, -1, keys])
+        mixed = tf.transpose(tf.matmul(shares, value), [0, 2, 1, 3])
         return self.after(x, self.merge(tf.reshape(mixed, [-1, self._width])), training)
 
 
@@ -74,7 +76,7 @@ class FeedForward(Residual):
         super().__init__(settings)
         width, hidden = settings.width, settings.hidden * settings.width
         self.expand = Linear(width, hidden, half, bias=True)
-        self.gate = Linear(width, hidden, half) if settings.block == "gated" and settings.x.get("gate", 1) else None
+        self.gate = Linear(width, hidden, half) if settings.block == "gated" else None
         self.reduce = Linear(hidden, width, half, gain=0.5)
 
     def call(self, x: tf.Tensor, training: bool) -> tf.Tensor:
@@ -85,4 +87,4 @@ class FeedForward(Residual):
 
 def last_columns(x: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor, tail: int) -> tf.Tensor:
     width = x.shape[-1]
-    return tf.reshape(tf.reshape(x, [rows, columns, width])[:, -tail:], [-1, width])
+    return tf.reshape(last(tf.reshape(x, [rows, columns, width]), tail, 1), [-1, width])

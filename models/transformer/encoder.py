@@ -5,8 +5,17 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from afra.models.keys import keys_of
-from afra.models.neural.layers import CodeEmbedding, ContextEmbedding, Layer, counted, log_bucket, normal, rms_norm
-from afra.models.transformer.blocks import HIDDEN, Attention, FeedForward
+from afra.models.neural.layers import (
+    CodeEmbedding,
+    ContextEmbedding,
+    Layer,
+    counted,
+    dropout,
+    log_bucket,
+    normal,
+    rms_norm,
+)
+from afra.models.transformer.blocks import HIDDEN, Attention, FeedForward, last_columns
 from afra.models.transformer.pointer import Pointer
 from afra.models.transformer.settings import Settings
 from afra.schemas.catalogue import Catalogue
@@ -26,7 +35,7 @@ class Events(NamedTuple):
     position: tf.Tensor  # how many events the user had before
     timed: tf.Tensor  # [rows] whether the history's times are known
     week_second: tf.Tensor  # [rows] the reference's place in its week
-    predicted: tf.Tensor | None  # [predictions] flat places in the last `tail` columns; None for all of them
+    predicted: tf.Tensor  # [predictions] flat places in the last `tail` columns; serving gives None, for all
     context: tf.Tensor  # [predictions, columns], or [rows, columns] where it is a prefix
     age: tf.Tensor  # [predictions] the predicted item's age in days; 0 when serving
 
@@ -49,10 +58,10 @@ class Encoder(Layer):
         actions = keys_of("action", catalogue.actions.values)
         self.action = CodeEmbedding(actions, width) if settings.action_embedding and len(actions) else None
         self.place = codes(settings.length, settings.positions == "absolute")
-        self.count = codes(COUNT_BUCKETS, settings.positions == "relative" and settings.x.get("count", 1))
+        self.count = codes(COUNT_BUCKETS, settings.positions == "relative")
         self.gap = codes(GAP_BUCKETS, self._timed and settings.time != "none")
         self.recency = codes(RECENCY_DAYS, self._timed and settings.time == "days")
-        self.period = codes(PERIOD_BUCKETS, self._timed and settings.time == "gaps" and settings.x.get("period", 1))
+        self.period = codes(PERIOD_BUCKETS, self._timed and settings.period)
         self.weekday = codes(7, self._timed and settings.day_of_week)
         self.age = codes(PERIOD_BUCKETS, self._timed and settings.age_feature)
         contextual = settings.context != "none" and catalogue.context
@@ -79,7 +88,7 @@ class Encoder(Layer):
         keys, cut = x, slice(-tail if tail else None, None)
         x = self.attention[-1](x, mask[:, :, cut], distance[cut], tail, training)
         if prefixed and not tail:
-            x = tf.reshape(tf.reshape(x, [rows, -1, settings.width])[:, -length:], [-1, settings.width])
+            x = last_columns(x, rows, -1, length)
 
         def predicted(values: tf.Tensor) -> tf.Tensor:
             return values if events.predicted is None else tf.gather(values, events.predicted)
@@ -117,9 +126,10 @@ class Encoder(Layer):
             (self.gap, lambda: tf.where(timed, self._gaps(time, training) + 1, 0)),
             (self.recency, lambda: tf.where(timed, tf.minimum(-time[:, :-1] // DAY + 1, RECENCY_DAYS), 0)),
         ]
-        x = tf.where(tf.reshape(blank, [-1, 1]), self.start, items)
+        blanks = tf.cast(tf.reshape(blank, [-1, 1]), tf.float32)
+        x = items * (1 - blanks) + blanks @ self.start[None]
         x = tf.add_n([x, *(table(tf.reshape(code(), [-1])) for table, code in codes if table is not None)])
-        return tf.nn.dropout(x, settings.x.get("in_drop", settings.dropout)) if training else x
+        return dropout(x, settings.dropout) if training else x
 
     def _blank(self, events: Events, training: bool) -> tf.Tensor:
         """Where the input is the learned start vector: a user's first column, or a masked one."""

@@ -6,21 +6,30 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import tensorflow as tf
 
 from afra.models.keys import State
-from afra.models.learner import Harness, Task
+from afra.models.learner import Harness, IsNew, Task
+from afra.models.log import Log
+from afra.models.neighbours import Neighbours
 from afra.models.neural.item_encoder import Batch
 from afra.models.neural.learner import NeuralLearner
 from afra.models.neural.loop import Plan
+from afra.models.neural.stepper import whole_ndcg
 from afra.models.scorer import Scorer
 from afra.models.transformer.batches import Batcher
 from afra.models.transformer.blocks import HIDDEN
 from afra.models.transformer.network import TransformerNetwork
 from afra.models.transformer.scorer import TransformerScorer
 from afra.models.transformer.settings import Settings, choose_settings
+from afra.models.transformer.successions import NEIGHBOURS, WEIGHTS, count_successions, votes
+from afra.schemas.model_card import Training
 from afra.schemas.sequences import Sequences
 
+PRIOR_POWER = 0.5
 UNTRAINED = -10.0
+MIN_STEPS = 600
+CALIBRATION_CASES = 4_096
 
 
 class TransformerLearner(NeuralLearner):
@@ -32,17 +41,19 @@ class TransformerLearner(NeuralLearner):
             msgspec.json.decode(previous["settings"].item(), type=Settings) if previous else choose_settings(task)
         )
         self._settings, self.targets_per_step = settings, settings.targets_per_step
+        self._successions = Neighbours(task.usage.keys, NEIGHBOURS, previous) if settings.succession_weight else None
         self.build(lambda: TransformerNetwork(settings, task, previous, harness), previous)
 
     def plan(self) -> Plan:
         settings, usage = self._settings, self.task.usage
-        seconds, steps = self.limits()
         epoch = usage.targets.sum() / settings.targets_per_step
-        if settings.sequences_per_step and settings.epochs:
-            epoch = usage.users / settings.sequences_per_step
-            steps = self.task.options.max_steps or settings.epochs * np.ceil(epoch)
-        check_every = int(np.clip(epoch, 30, 300))
-        return Plan(settings.learning_rate, settings.weight_decay, seconds, steps, check_every, not settings.epochs)
+        planned = max(settings.epochs * epoch, MIN_STEPS)
+        if settings.sequences_per_step:
+            epoch = np.ceil(usage.users / settings.sequences_per_step)
+            planned = settings.epochs * epoch
+        steps, check_every = self.task.options.max_steps or planned, int(np.clip(epoch, 30, 300))
+        adaptive = not settings.sequences_per_step
+        return Plan(settings.learning_rate, settings.weight_decay, self.seconds(), steps, check_every, adaptive)
 
     def learnable(self, chunk: Sequences) -> np.ndarray:
         return chunk.target & self._batcher.allowed[chunk.item]
@@ -51,10 +62,43 @@ class TransformerLearner(NeuralLearner):
         return self._batcher.training(chunk, wanted, rng)
 
     def validation_batches(self, chunk: Sequences, cases: np.ndarray) -> list[Batch]:
-        return self._batcher.validation(chunk, cases)
+        return [batch for batch, _ in self._new_batcher().validation(chunk, cases)]
+
+    def fit(self, log: Log) -> Training:
+        record = super().fit(log)
+        self._recount(log)
+        return record
+
+    def update(self, log: Log, is_new: IsNew) -> Training:
+        self._recount(log)
+        return super().update(log, is_new)
+
+    def calibrate(self, learned: Iterator[Sequences], chunk: Sequences, cases: np.ndarray) -> None:
+        if not self._settings.successions:
+            return
+        table, ranks = Neighbours(self.task.usage.keys, NEIGHBOURS, None), []
+        count_successions(table, learned, self.task.usage.events)
+        for batch, numbering in self._new_batcher().validation(chunk, cases[:: len(cases) // CALIBRATION_CASES + 1]):
+            history = numbering.items[batch["events"]["item"][:, :-1]]
+            numbers, values = (tensor.numpy() for tensor in votes(table.items, table.strengths, history))
+            lift = np.zeros((len(history), len(numbering.items) + 1), np.float32)  # the last takes those not scored
+            np.add.at(lift, (np.arange(len(history))[:, None], numbering.find(numbers)), values)
+            ranks.append(
+                self.network.lifted_ranks(tf.nest.map_structure(tf.constant, batch), tf.constant(lift), WEIGHTS)
+            )
+        weight = WEIGHTS[np.argmax(whole_ndcg(np.concatenate(ranks, 1)))]
+        self._settings = msgspec.structs.replace(self._settings, succession_weight=weight)
+
+    def _recount(self, log: Log) -> None:
+        if self._settings.succession_weight:
+            self._successions = Neighbours(self.task.usage.keys, NEIGHBOURS, None)
+            count_successions(self._successions, log.chunks(), self.task.usage.events)
 
     def state(self) -> State:
-        return super().state() | self.network.edges | {"settings": np.array(msgspec.json.encode(self._settings))}
+        counts = self._successions.state() if self._successions else {}
+        return (
+            super().state() | self.network.edges | counts | {"settings": np.array(msgspec.json.encode(self._settings))}
+        )
 
     def settings(self) -> dict[str, Any]:
         return msgspec.to_builtins(self._settings)
@@ -64,7 +108,14 @@ class TransformerLearner(NeuralLearner):
 
     def scorer(self) -> Scorer:
         prior = self.task.of_targets(self._prior)
-        return TransformerScorer(self.network, self._settings.length, self._embeddings, prior)
+        return TransformerScorer(
+            self.network,
+            self._settings,
+            self._embeddings,
+            prior,
+            self.task.catalogue.target.available,
+            self._successions,
+        )
 
     @cached_property
     def _embeddings(self) -> np.ndarray:
@@ -72,17 +123,20 @@ class TransformerLearner(NeuralLearner):
 
     @cached_property
     def _batcher(self) -> Batcher:
-        return Batcher(self._settings, self.task, self.network, self._prior, self.harness.compiled)
+        return self._new_batcher()
+
+    def _new_batcher(self) -> Batcher:
+        """Training's own is in use on another thread."""
+        return Batcher(self._settings, self.task, self.network, self._prior, self.harness)
 
     @cached_property
     def _prior(self) -> np.ndarray:
         """Each item number's score before anything is known of the user."""
         prior = np.full(self.task.catalogue.size, HIDDEN, np.float32)
-        x = self._settings.x
-        # Without a prior, an embedding that was never trained would outscore most that were.
-        untrained = np.where(self.task.of_targets(self.task.usage.targets) > 0, 0, UNTRAINED)
-        counts = x.get("prior_power", 1.0) * np.log(
-            self.task.of_targets(self.task.usage.targets) + x.get("prior_add", 2.0)
-        )
-        self.task.of_targets(prior)[:] = counts - counts.mean() if self._settings.prior else untrained
+        counts = self.task.of_targets(self.task.usage.targets)
+        if self._settings.prior:
+            scores = PRIOR_POWER * np.log(counts + 2)
+            self.task.of_targets(prior)[:] = scores - scores.mean()
+        else:  # an embedding that was never trained would outscore most that were
+            self.task.of_targets(prior)[:] = np.where(counts > 0, 0, UNTRAINED)
         return prior

@@ -4,43 +4,41 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from afra.models.neural.layers import product
 from afra.models.transformer.blocks import HIDDEN
 from afra.models.transformer.settings import Settings
 
-
-def masked_products(
-    queries: tf.Tensor, items: tf.Tensor, skipped: tuple[tf.Tensor, tf.Tensor], half: bool
-) -> tf.Tensor:
-    """[predictions, items], with `skipped` (flat places, and 1 for each that is real) pushed out of reach."""
-    scores = product(queries, items, half, transpose_b=True)
-    flat = tf.tensor_scatter_nd_add(tf.reshape(scores, [-1]), skipped[0][:, None], skipped[1] * HIDDEN)
-    return tf.reshape(flat, tf.shape(scores))
+_YARDSTICK = -16.0  # the score of a made-up item, too low to matter
 
 
-def log_partition(
-    queries: tf.Tensor, items: tf.Tensor, bias: tf.Tensor, skipped: tuple[tf.Tensor, tf.Tensor], half: bool = False
-) -> tf.Tensor:
-    """log sum exp(query . item + bias) over the items not skipped.
+def shared_scores(queries: tf.Tensor, items: tf.Tensor, bias: tf.Tensor, skipped: tf.Tensor) -> tf.Tensor:
+    """[predictions, items], with the `skipped` pairs of prediction and item pushed out of reach."""
+    scores = tf.nn.bias_add(tf.matmul(queries, items, transpose_b=True), bias)
+    shape = tf.stack([tf.shape(queries)[0], tf.size(bias)])
+    hidden, shown = (tf.constant(value, scores.dtype) for value in (HIDDEN, 0))
+    # Several times quicker than a scatter into the scores.
+    return scores + tf.raw_ops.SparseToDense(
+        sparse_indices=skipped, output_shape=shape, sparse_values=hidden, default_value=shown, validate_indices=False
+    )
 
-    This matrix is most of a step's work, so it gets one pass beside the three products: the bias and the
-    normalisation move onto the thin sides. Queries are normalised, so scores stay far below exp's limit of 88.
+
+def log_partition(queries: tf.Tensor, items: tf.Tensor, bias: tf.Tensor, skipped: tf.Tensor, half: bool) -> tf.Tensor:
+    """log sum exp of `shared_scores`, over the items.
+
+    That matrix is most of a step's work, so beside the three products it gets one pass, a softmax. The sum is read
+    off the share of an extra item whose score is known.
     """
-    weights = tf.exp(bias)[:, None]
+    dtype = tf.bfloat16 if half else tf.float32
 
     @tf.custom_gradient
     def partition(queries: tf.Tensor, items: tf.Tensor) -> tuple[tf.Tensor, Callable[..., list[tf.Tensor]]]:
-        odds = tf.exp(masked_products(queries, items, skipped, half))
-        total = tf.matmul(odds, weights) + 1e-20
+        columns, offsets = tf.cast(tf.pad(items, [[0, 1], [0, 0]]), dtype), tf.concat([bias, [_YARDSTICK]], 0)
+        shares = tf.nn.softmax(shared_scores(tf.cast(queries, dtype), columns, tf.cast(offsets, dtype), skipped))
 
         def gradients(upstream: tf.Tensor) -> list[tf.Tensor]:
-            share = upstream[:, None] / total
-            return [
-                share * product(odds, weights * items, half),
-                weights * product(odds, share * queries, half, transpose_a=True),
-            ]
+            of_items = tf.matmul(shares, tf.cast(upstream[:, None] * queries, dtype), transpose_a=True)
+            return [upstream[:, None] * tf.cast(shares @ columns, tf.float32), tf.cast(of_items, tf.float32)[:-1]]
 
-        return tf.math.log(total[:, 0]), gradients
+        return _YARDSTICK - tf.math.log(tf.cast(tf.gather(shares, tf.size(bias), axis=1), tf.float32)), gradients
 
     return partition(queries, items)
 

@@ -13,9 +13,12 @@ from afra.models.neural.layers import Linear
 from afra.models.neural.stepper import Network
 from afra.models.transformer.blocks import HIDDEN
 from afra.models.transformer.encoder import Encoded, Encoder, Events
-from afra.models.transformer.losses import listed_loss, log_partition, masked_products
+from afra.models.transformer.losses import listed_loss, log_partition, shared_scores
 from afra.models.transformer.settings import Settings
 
+DEVIATION = 0.05  # of a token's embedding at the start
+INPUT_SCALE = 8.0  # one table serves as input and output, and an output has to start small
+FEATURE_WEIGHT = 1.5  # of an item's features together, against its id's 1
 FEATURE_WIDTH = 32  # of each field, where they are concatenated
 
 
@@ -29,23 +32,23 @@ class _Scored(NamedTuple):
 class TransformerNetwork(Network):
     def __init__(self, settings: Settings, task: Task, previous: State | None, harness: Harness) -> None:
         super().__init__()
-        self._settings, self._half = settings, harness.half_precision
+        self._settings, self._half = settings, harness.half_scores
         width, catalogue, usage, compiled = settings.width, task.catalogue, task.usage, harness.compiled
         category = [f"categorical:{task.recommend.category}"] if settings.category_embedding else []
         if settings.items == "summed":
             features = ItemFeatures.build(catalogue, usage, previous)
         else:
             features = ItemFeatures.build(catalogue, usage, columns=category, members=False, vectors=False)
-        self.outputs = ItemEncoder(
-            features, width, settings.deviation, feature_weight=settings.feature_weight, compiled=compiled
-        )
+        weight = FEATURE_WEIGHT / np.sqrt(max(len(features.fields) - 1, 1))
+        self.outputs = ItemEncoder(features, width, DEVIATION, feature_weight=weight, compiled=compiled)
         self.inputs = self.project = None
         if settings.items == "concatenated":
             features = ItemFeatures.build(catalogue, usage, previous, ids="featureless", vectors=False)
             self.inputs = ItemEncoder(features, FEATURE_WIDTH, 1.0, concatenate=True, one_hot=True, compiled=compiled)
             self.project = Linear(self.inputs.width, width)
         self._edges = list(features.edges.items())
-        self.encoder = Encoder(settings, catalogue, self._half)
+        # On a CPU the casts cost more than bfloat16 saves, unless the layers are wide.
+        self.encoder = Encoder(settings, catalogue, harness.half_layers or (harness.half_scores and width >= 128))
 
     @property
     def edges(self) -> State:
@@ -59,45 +62,48 @@ class TransformerNetwork(Network):
         return None if whole else settings.length - settings.overlap
 
     def input_table(self, items: np.ndarray) -> np.ndarray | None:
-        """None where inputs are the outputs' embeddings times `input_scale`."""
+        """None where inputs are the outputs' embeddings times INPUT_SCALE."""
         return None if self.inputs is None else self.inputs.table(items, self.project)
-
-    @property
-    def input_scale(self) -> float:
-        return self._settings.x.get("in_scale", 8.0)
 
     def loss(self, batch: Batch) -> tf.Tensor:
         encoded, items, true, rivals = self._score(batch, self.training_tail, training=True)
         if self._settings.shares_negatives:
-            shared = items[: tf.size(batch["bias"])]
-            others = log_partition(
-                encoded.query, shared, batch["bias"], (batch["skip"], batch["skip_weight"]), self._half
-            )
+            shared = tf.slice(items, [0, 0], [tf.size(batch["bias"]), -1])
+            others = log_partition(encoded.query, shared, batch["bias"], batch["skip"], self._half)
             parts = [others[:, None], true[:, None], *([] if rivals is None else [rivals])]
             losses = tf.reduce_logsumexp(tf.concat(parts, 1), 1) - true
         else:
             choices = batch["choices"]
             scores = tf.einsum("td,tcd->tc", encoded.query, tf.gather(items, choices))
             scores += tf.gather(batch["prior"], choices)
-            if encoded.bonus is not None:
+            if encoded.bonus is not None and encoded.latest is not None:
                 held = tf.equal(choices[:, :, None], self._history(batch, self.training_tail)[:, None, :])
                 scores += tf.reduce_sum(tf.where(held & encoded.latest[:, None], encoded.bonus[:, None], 0.0), 2)
             losses = listed_loss(scores, choices, batch["chance"], self._settings)
         return tf.reduce_sum(losses * batch["weight"])
 
     def ranks(self, batch: Batch) -> tf.Tensor:
+        return _rank(*self._contenders(batch))
+
+    def lifted_ranks(self, batch: Batch, lift: tf.Tensor, weights: tuple[float, ...]) -> np.ndarray:
+        """[weights, predictions] the ranks with each multiple of `lift`, [predictions, the batch's items], added."""
+        scores = self._contenders(batch)
+        lifts = [tf.gather(lift, batch["label"], batch_dims=1), lift[:, : len(batch["bias"])]]
+        lifts += [tf.gather(lift, self._history(batch, 1), batch_dims=1)] * (len(scores) - 2)
+        return np.stack([_rank(*(a + weight * b for a, b in zip(scores, lifts, strict=True))) for weight in weights])
+
+    def _contenders(self, batch: Batch) -> list[tf.Tensor]:
+        """The true item's scores, the shared items', and the history's if those are scored apart."""
         encoded, items, true, rivals = self._score(batch, 1, training=False)
-        shared = items[: tf.size(batch["bias"])]
-        scores = masked_products(encoded.query, shared, (batch["skip"], batch["skip_weight"]), False) + batch["bias"]
-        above = [~(part < true[:, None]) for part in (scores, rivals) if part is not None]
-        return 1 + sum(tf.math.count_nonzero(part, 1, dtype=tf.int32) for part in above)
+        shared = shared_scores(encoded.query, items[: tf.size(batch["bias"])], batch["bias"], batch["skip"])
+        return [true, shared, *([] if rivals is None else [rivals])]
 
     def _score(self, batch: Batch, tail: int | None, training: bool) -> _Scored:
         """The true item and the history's items are scored here, exactly; the batch's `skip` hides them elsewhere."""
         events, label, prior = Events(**batch["events"]), batch["label"], batch["prior"]
         items = self.outputs(batch["outputs"])
-        if self.inputs is None:
-            inputs = tf.gather(items, self.encoder.input_items(events)) * self.input_scale
+        if self.inputs is None or self.project is None:
+            inputs = tf.gather(items, self.encoder.input_items(events)) * INPUT_SCALE
         else:
             inputs = tf.gather(self.project(self.inputs(batch["inputs"])), tf.reshape(batch["input_item"], [-1]))
         encoded = self.encoder(inputs, events, tail, training=training)
@@ -107,7 +113,8 @@ class TransformerNetwork(Network):
 
         rows, length = tf.unstack(tf.shape(events.item) - [0, 1])
         width, history = self._settings.width, self._history(batch, tail)
-        placed = tf.scatter_nd(events.predicted[:, None], encoded.query, [rows * (tail or length), width])
+        real = tf.sign(batch["weight"])[:, None]  # padding points at the first place too
+        placed = tf.scatter_nd(events.predicted[:, None], encoded.query * real, [rows * (tail or length), width])
         pairs = tf.matmul(
             tf.reshape(placed, [rows, -1, width]), tf.gather(items, events.item[:, :-1]), transpose_b=True
         )
@@ -121,3 +128,7 @@ class TransformerNetwork(Network):
         """[predictions, length] the items of each prediction's row."""
         items = batch["events"]["item"][:, :-1]
         return tf.gather(items, batch["events"]["predicted"] // (tail or tf.shape(items)[1]))
+
+
+def _rank(true: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:
+    return 1 + sum(tf.reduce_sum(tf.cast(~(part < true[:, None]), tf.int32), 1) for part in others)

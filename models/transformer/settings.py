@@ -31,10 +31,13 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     action_embedding: bool = False
     time: Literal["none", "gaps", "days"] = "none"
     context: Literal["none", "head", "prefix"] = "none"
+    period: bool = False  # how long before the log's end a prediction is for
     day_of_week: bool = False
     age_feature: bool = False
     repeats: bool = False  # a learned bonus for items that the history holds
     prior: bool = False  # scores start from each item's popularity
+    successions: bool = False  # counts of which item follows which are added to the scores
+    succession_weight: float = 0.0  # chosen on validation
     # How it learns
     training: Literal["causal", "masked"] = "causal"
     loss: Loss = "softmax"
@@ -46,14 +49,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     targets_per_step: int = 1_024
     overlap: int = 0
     missing_inputs: float = 0.1  # how often times, actions or context are withheld, as a request may lack them
-    id_dropout: float = 0.0
+    id_dropout: float = 0.0  # how often an item goes by its features alone, as a new one must
+    shuffle: bool = False  # each pass puts a user's events in a new order
     skip_seen: bool = False  # with `seen: drop`, a user's earlier items are not negatives
     skip_unavailable: bool = False
-    sequences_per_step: int | None = None  # a row per user, of their latest events, for a fixed number of epochs
-    epochs: int | None = None
-    feature_weight: float = 0.5
-    deviation: float = 0.05
-    x: dict = {}
+    sequences_per_step: int | None = None  # the papers' way: a row per user, a constant rate, and every epoch run
+    epochs: int = 40
 
     @property
     def shares_negatives(self) -> bool:
@@ -89,25 +90,44 @@ def choose_settings(task: Task) -> Settings:
 
 
 def _from_statistics(task: Task) -> Settings:
-    usage = task.usage
-    items = np.count_nonzero(usage.targets)
-    length = 64 if usage.history > 24 else 32
+    """The rules of the default kind. docs/models.md gives their reasons."""
+    usage, cap = task.usage, task.options.max_seconds
+    targets, items = int(usage.targets.sum()), max(np.count_nonzero(usage.targets), 1)
+    per_item, plenty = targets / items, targets > 500_000
+    # A larger model pays only if the cap leaves it about ten passes.
+    roomy = cap is None or cap >= max(targets / 4_000, 90)
+    width = 128 if roomy and items > 1_000 else 64
+    length = 128 if roomy and plenty and usage.history > 64 else 64 if usage.history > 8 else 32
+    if per_item < 30:
+        dropout = 0.5
+    elif not plenty:
+        dropout = 0.25
+    else:
+        dropout = 0.2 if roomy and targets < 5_000_000 else 0.1
     return Settings(
+        width=width,
+        heads=width // 32,
+        layers=3 if roomy and plenty else 2,
         length=length,
         overlap=length // 4 if usage.history > 8 else 4,
-        dropout=0.1,
+        dropout=dropout,
+        id_dropout=0.2 if per_item < 100 else 0.01,
+        weight_decay=0.5 if per_item < 100 else 0.1,
+        learning_rate=0.004,
+        targets_per_step=2_048 if plenty else 1_024,
+        loss="softmax" if items <= FULL_SOFTMAX_ITEMS else "sampled_softmax",
+        negatives=SHARED_NEGATIVES,
+        negatives_from="popularity",
+        repeats=task.recommend.seen == "keep",
+        skip_seen=task.recommend.seen == "drop",
+        successions=bool(per_item < 200 and usage.events.sum() < 5_000_000),
+        shuffle=not task.catalogue.timed and usage.order < 1.2,
         block="gated",
         positions="relative",
         items="summed",
         action_embedding=True,
         time="gaps",
         context="head",
-        repeats=task.recommend.seen == "keep",
+        period=True,
         prior=True,
-        loss="softmax" if items <= FULL_SOFTMAX_ITEMS else "sampled_softmax",
-        negatives=SHARED_NEGATIVES,
-        negatives_from="popularity",
-        learning_rate=0.004,
-        weight_decay=0.1,
-        skip_seen=task.recommend.seen == "drop",
     )

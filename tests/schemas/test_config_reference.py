@@ -5,8 +5,9 @@ from pathlib import Path
 
 from msgspec import NODEFAULT, inspect
 
-from afra.schemas.config import Config, Reading
+from afra.schemas.config import Config
 from afra.schemas.config_file import config_from_text
+from afra.schemas.config_table import Reading
 from afra.schemas.kinds import KINDS
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from afra.schemas.errors import InputError
@@ -40,6 +41,14 @@ def test_a_stray_is_both_late_and_rare(tmp_path, count, days_later, events, stra
 def test_the_window_is_the_days_before_the_test_period(tmp_path):
     summary = checked(tmp_path, clicks(), "split: {test_days: 1, window_days: 2}")
     assert (summary.first_time, summary.skipped, summary.stops) == (START + 3 * DAY, {"outside_window": 30}, [])
+
+
+def test_last_day_ends_the_log_early(tmp_path):
+    day = np.datetime64(START + 3 * DAY, "s").astype("datetime64[D]")
+    summary = checked(tmp_path, clicks(), f"split: {{last_day: {day}}}")
+    assert (summary.test_from, summary.skipped, summary.cases) == (START + 3 * DAY, {"outside_window": 20}, 10)
+    with pytest.raises(InputError, match="no event on 1999-01-01"):
+        checked(tmp_path, clicks(), "split: {last_day: 1999-01-01}")
 
 
 def test_ids_that_a_spreadsheet_rounded_are_reported(tmp_path):

@@ -11,7 +11,7 @@ from upath import UPath
 
 from afra.components.sequence_gen.problems import Problems
 from afra.components.sequence_gen.tables import MAX_CELL, Column, read_table
-from afra.schemas.config import Table
+from afra.schemas.config_table import Table
 from afra.schemas.errors import InputError
 from tests.sequence_gen.logs import write
 

@@ -1,0 +1,100 @@
+"""What each idea of the default model is worth, on validation data alone.
+
+    python benchmarks/ablations.py CONFIG [--ideas repeats prior] [--set models.afra.max_steps=3000]
+
+The log's test events are dropped first. With `leave_last` the validation events stand in for them, and otherwise
+the days before the test period do. The model is asked through its export, as always.
+"""
+
+import argparse
+import json
+import tempfile
+from dataclasses import replace
+from unittest import mock
+
+import msgspec
+import numpy as np
+import tensorflow as tf
+from upath import UPath
+
+from afra.components.asking import RequestWriter, batched
+from afra.components.records import read_blocks
+from afra.components.sequence_gen.generate import generate
+from afra.components.trainer.hardware import harness_here
+from afra.components.trainer.train import train
+from afra.models.transformer import learner
+from afra.models.transformer.settings import choose_settings
+from afra.schemas.config import Config
+from afra.schemas.config_file import load_config
+from afra.schemas.dataset import Dataset
+from afra.schemas.sequences import DAY, Part, Sequences
+from afra.serving.client import Recommender
+
+WITHOUT = {
+    "nothing": {},
+    "repeats": {"repeats": False},
+    "skip_seen": {"skip_seen": False},
+    "successions": {"successions": False},
+    "shuffle": {"shuffle": False},
+    "features": {"items": "ids"},
+    "id_dropout": {"id_dropout": 0.0},
+    "prior": {"prior": False},
+    "gaps": {"time": "none"},
+    "period": {"period": False},
+    "context": {"context": "none"},
+    "blocks": {"block": "standard", "positions": "absolute"},
+    "sampling": {"loss": "softmax"},
+}
+
+
+def without_test(config: Config, dataset: Dataset) -> Sequences:
+    """Writes the dataset, less its test events, and returns what is left."""
+    generate(config, dataset)
+    events = Sequences.join(list(read_blocks(dataset.record_files)))
+    events = events.where(events.part != Part.TEST)
+    if not (events.part == Part.VALIDATION).any():
+        start = (events.time.max() // DAY + 1 - (config.split.test_days or 1)) * DAY
+        events = replace(events, part=(events.time >= start) * np.int8(Part.TEST))
+    for file in dataset.record_files:
+        UPath(file).unlink()
+    with tf.io.TFRecordWriter(str(dataset.records_folder / "validation.tfrecord")) as writer:
+        writer.write(events.to_bytes())
+    return events
+
+
+def ndcg_at_10(model: UPath, dataset: Dataset, events: Sequences) -> float:
+    target = dataset.catalogue.target
+    cases = np.flatnonzero(events.target & (events.part != Part.TRAIN))
+    client, requests = Recommender(model), RequestWriter(dataset.catalogue).requests(events, cases, k=10)
+    lists = np.concatenate([client.run(batch)[0] for batch in batched(requests)])
+    truth = np.array(target.ids.take(events.item[cases]).cast("binary").to_pylist(), object)
+    return float(((lists == truth[:, None]) @ (1 / np.log2(np.arange(2, 12)))).mean())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("config")
+    parser.add_argument("--ideas", nargs="+", choices=WITHOUT, default=list(WITHOUT))
+    parser.add_argument("--set", action="append", default=[], metavar="KEY.PATH=VALUE")
+    arguments = parser.parse_args()
+    config = load_config(arguments.config, arguments.set, ["afra"])
+    harness_here()  # it sets TensorFlow's threads, so it comes before any reading
+    with tempfile.TemporaryDirectory() as folder:
+        dataset = Dataset(UPath(folder, "dataset"))
+        events = without_test(config, dataset)
+        for idea in arguments.ideas:
+
+            def changed(task: learner.Task, idea: str = idea) -> learner.Settings:
+                return msgspec.structs.replace(choose_settings(task), **WITHOUT[idea])
+
+            with mock.patch.object(learner, "choose_settings", changed):
+                card = train(config, "afra", dataset, UPath(folder, idea))
+            figures = {
+                "ndcg@10": round(ndcg_at_10(UPath(folder, idea), dataset, events), 4),
+                "steps": card.training.steps,
+            }
+            print(json.dumps({"log": config.name, "without": idea, **figures}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

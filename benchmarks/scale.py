@@ -1,0 +1,40 @@
+"""Time and peak memory of a whole run on a simulated shop of the paper's size.
+
+python benchmarks/scale.py [--events 50000000] [--articles 1600000] [--outfits 10000] [--max-seconds 600]
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+AFRA = str(Path(sys.executable).with_name("afra"))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    sizes = {"events": 50_000_000, "articles": 1_600_000, "outfits": 10_000, "days": 60}
+    for name, default in {**sizes, "max-seconds": 600}.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the shop and the run's output there")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        shop, output = (Path(arguments.keep or scratch, name) for name in ("shop", "out"))
+        flags = [f"--{name}={getattr(arguments, name)}" for name in sizes]
+        subprocess.run([AFRA, "simulate", str(shop), *flags], check=True, stdout=sys.stderr)
+        cap, started = f"--set=models.afra.max_seconds={arguments.max_seconds}", time.perf_counter()
+        command = [AFRA, "run", str(shop / "afra.yaml"), "--output", str(output), "--models=afra,popularity", cap]
+        _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
+        figures = {"exit_status": os.waitstatus_to_exitcode(status), "run_seconds": time.perf_counter() - started}
+        figures["peak_gb"] = usage.ru_maxrss / 2**20
+        for name, model in json.loads((output / "metrics.json").read_text())["models"].items():
+            figures[name] = {"train_seconds": model["train_seconds"], "ndcg@10": model["realtime"]["all"]["ndcg@10"]}
+        print(json.dumps(figures))
+
+
+if __name__ == "__main__":
+    main()

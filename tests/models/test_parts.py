@@ -1,0 +1,191 @@
+"""The model's parts against hand-worked answers and plain TensorFlow."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from afra.models.item_features import ItemFeatures
+from afra.models.item_knn import ItemKnnLearner
+from afra.models.keys import carry, keys_of
+from afra.models.learner import Harness, Task
+from afra.models.log import Log
+from afra.models.ltr_user import favourites
+from afra.models.neural.layers import dropout, last, rms_norm
+from afra.models.neural.negatives import Negatives
+from afra.models.neural.optimizer import LazyAdamW
+from afra.models.neural.rows import packed, windows
+from afra.models.transformer.encoder import Encoder, Events
+from afra.models.transformer.losses import listed_loss, log_partition
+from afra.models.transformer.settings import Settings
+from afra.models.usage import Usage
+from afra.schemas.sequences import Part
+from tests.builders import catalogue, config_for, items, sequences
+
+RNG = np.random.default_rng(0)
+
+
+def task_and_log(shop, events, kind="afra"):
+    config, log = config_for(shop, {kind: {}}), Log(lambda _: iter([events]), shop, None, Part.TRAIN)
+    return Task(shop, config.recommend, config.models[kind], Usage.measure(log, shop)), log
+
+
+def with_gradients(function, *arrays):
+    inputs = [tf.constant(array, tf.float32) for array in arrays]
+    with tf.GradientTape() as tape:
+        tape.watch(inputs)
+        value = function(*inputs)
+        total = tf.reduce_sum(value * tf.reshape(tf.range(1.0, tf.size(value, tf.int32).numpy() + 1), value.shape))
+    return [np.asarray(tensor) for tensor in (value, *tape.gradient(total, inputs))]
+
+
+@pytest.mark.parametrize(("half", "tolerance"), [(False, 1e-4), (True, 0.08)])
+def test_the_quick_partition_and_its_gradient_equal_the_plain_ones(half, tolerance):
+    arrays, bias = (RNG.normal(size=(3, 8)), RNG.normal(size=(5, 8)) / 2), np.float32([0, 1, -1, 2, 0])
+    skipped, hidden = np.int32([[0, 1], [2, 4], [2, 4]]), np.zeros((3, 5), np.float32)
+    hidden[tuple(skipped.T)] = -np.inf
+    quick = with_gradients(lambda q, e: log_partition(q, e, bias, skipped, half), *arrays)
+    plain = with_gradients(lambda q, e: tf.reduce_logsumexp(q @ tf.transpose(e) + bias + hidden, 1), *arrays)
+    for ours, theirs in zip(quick, plain, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=tolerance)
+
+
+@pytest.mark.parametrize(
+    ("ours", "plain"),
+    [(rms_norm, lambda x: tf.math.l2_normalize(x, -1) * 2), (lambda x: last(x, 2, 1), lambda x: x[:, -2:])],
+)
+def test_written_gradients_equal_derived_ones(ours, plain):
+    x = RNG.normal(size=(2, 3, 4))
+    for left, right in zip(with_gradients(ours, x), with_gradients(plain, x), strict=True):
+        np.testing.assert_allclose(left, right, atol=1e-3)
+
+
+def test_dropout_drops_its_share_and_keeps_the_mean():
+    dropped = dropout(tf.ones([2_000, 64]), 0.25).numpy()
+    assert (dropped == 0).mean() == pytest.approx(0.25, abs=0.01)
+    assert dropped.mean() == pytest.approx(1, abs=0.02)
+
+
+def sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"loss": "bce"}, -np.log(sigmoid(2) * sigmoid(-1) * sigmoid(1))),
+        ({"loss": "bpr"}, -np.log(sigmoid(1) * sigmoid(3)) / 2),
+        ({"loss": "top1"}, (sigmoid(-1) + sigmoid(-3) + 2 * sigmoid(1)) / 2),
+        ({"loss": "sampled_softmax"}, np.log(1 + 2 * np.exp(-1) + np.exp(-3))),
+        ({"loss": "bpr", "hard_negatives": 1}, -np.log(sigmoid(1))),
+    ],
+)
+def test_losses_by_hand(options, expected):
+    """The true item scores 2, negatives 1 and -1, and the last negative is the true item drawn again."""
+    scores, choices, chance = [[2.0, 1, -1, 2]], [[7, 3, 4, 7]], [[0.2, 0.1, 0.2, 0.2]]
+    loss = listed_loss(*map(tf.constant, (scores, choices, chance)), Settings(**options))
+    assert float(loss[0]) == pytest.approx(expected, rel=1e-4)
+
+
+def test_lazy_adam_moves_used_rows_as_dense_adam_does_and_leaves_the_rest():
+    gradient = tf.constant([[1.0, -2.0], [0.5, 3.0]])
+    lazy, dense = tf.Variable(np.ones((3, 2), np.float32)), tf.Variable(np.ones((2, 2), np.float32))
+    ours, theirs = LazyAdamW(0.5), tf.keras.optimizers.AdamW(0.1, 0.5, beta_2=0.98, epsilon=1e-8, jit_compile=False)
+    ours.learning_rate = 0.1
+    for step in (1.0, -0.3, 2.0):
+        ours.apply_gradients([(tf.IndexedSlices(gradient * step, tf.constant([0, 2])), lazy)])
+        theirs.apply_gradients([(gradient * step, dense)])
+    np.testing.assert_allclose(lazy.numpy()[[0, 2]], dense.numpy(), rtol=1e-4)
+    assert lazy.numpy()[1].tolist() == [1, 1]
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=12), st.floats(0.02, 1), st.integers(0, 4), st.integers(0, 99))
+def test_packing_predicts_each_wanted_event_once_after_its_own_history(lengths, share, overlap, seed):
+    rng, chunk = np.random.default_rng(seed), sequences(lengths, np.zeros(sum(lengths)))
+    wanted, predicted = rng.random(len(chunk)) < share, []
+    for rows in packed(chunk, wanted, 8, overlap, 10, rng):
+        for row, column in zip(*np.nonzero(rows.wanted), strict=True):
+            event, seen = rows.event[row, column], min(rows.reach[row, column], column)
+            predicted.append(event)
+            assert min(chunk.position[event], overlap + 1) <= seen <= chunk.position[event]
+            assert rows.event[row, column - seen : column].tolist() == list(range(event - seen, event))
+    assert sorted(predicted) == np.flatnonzero(wanted).tolist()
+
+
+def test_windows_by_hand():
+    rows = windows(sequences([2, 6], np.zeros(8)), np.array([1, 7]), 3)
+    assert rows.event.tolist() == [[-1, -1, 0, 1], [4, 5, 6, 7]]
+    assert rows.reach.tolist() == [[0, 0, 0, 1], [2, 3, 4, 5]]
+    assert rows.wanted.sum(0).tolist() == [0, 0, 0, 2]
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [{"block": "gated", "positions": "relative", "context": "head", "repeats": True}, {"context": "prefix"}],
+)
+def test_neither_a_later_event_nor_another_user_changes_an_output(shape):
+    shop = catalogue(items("item", ["a"]), actions=["x", "y"], context={"country": ["DE"]})
+    encoder = Encoder(Settings(width=8, length=8, time="gaps", action_embedding=True, **shape), shop, False)
+    encoder.set_weights([RNG.normal(size=weight.shape) for weight in encoder.get_weights()])
+    table, reach = RNG.normal(size=(9, 8)).astype(np.float32), np.int32([[1, 2, 3, 0, 1, 2, 3, 4, 5]])
+
+    def outputs(changed):
+        item, action = np.int32([[1, 2, 3, 4, 5, 4, 6, 7, 1]]), np.ones((1, 9), np.int32)
+        item[0, changed], action[0, changed] = 8, 2
+        context, time = np.ones((1 if shape["context"] == "prefix" else 8, 1), np.int32), np.zeros((1, 9), np.int32)
+        events = Events(*map(tf.constant, (item, action, time, reach, reach, [True], [0], range(8), context, [0] * 8)))
+        query, bonus, latest = encoder(tf.gather(table, encoder.input_items(events)), events)
+        return np.hstack([query, *([] if bonus is None else [np.where(latest, bonus, 0)])])
+
+    def affected(column):
+        return (np.flatnonzero(np.abs(outputs([column]) - outputs([])).max(1) > 1e-5) + 1).tolist()
+
+    assert affected(5) == [6, 7, 8]
+    assert affected(1) == [2]
+    assert affected(2) == []
+
+
+def test_a_creator_is_the_mean_of_their_outfits_and_those_of_their_articles():
+    shop = catalogue(
+        items("creator", ["c"], members=[[0, 1]], member_entity="outfit"),
+        items("outfit", ["o0", "o1"], members=[[0], [0, 1]], member_entity="article"),
+        items("article", ["a0", "a1"], categorical={"brand": ["x", "y"]}),
+    )
+    features = ItemFeatures.build(shop, task_and_log(shop, sequences([1], [0]))[0].usage)
+    brands = carry(features.bags.toarray().T, features.keys, keys_of("categorical:brand", ["x", "y"])).T
+    assert brands.tolist() == [[0, 0], [0.75, 0.25], [1, 0], [0.5, 0.5], [1, 0], [0, 1]]
+
+
+def test_negatives_follow_popularity_keep_to_a_category_and_sum_without_bias():
+    shop = catalogue(items("item", list("abcde"), categorical={"category": list("xxyyy")}))
+    task, _ = task_and_log(shop, sequences([15], [0] * 9 + [1] + [2] * 4 + [3]))
+    anything = np.ones(6, bool)
+    popular = Negatives(task, "popularity", anything)
+    drawn = popular.for_each(np.ones(2_000, int), 3, RNG)
+    np.testing.assert_allclose(
+        np.bincount(drawn.ravel(), minlength=6) / drawn.size, np.array([0, 3, 1, 2, 1, 0]) / 7, atol=0.02
+    )
+    within = Negatives(task, "category", anything).for_each(np.array([1, 3]), 20, RNG)
+    assert [set(row) for row in within] == [{1, 2}, {3, 4}]
+    sums = [
+        (np.exp(stands_for) * chosen).sum() for chosen, stands_for in (popular.shared(5, RNG) for _ in range(2_000))
+    ]
+    assert np.mean(sums) == pytest.approx(1 + 2 + 3 + 4, rel=0.02)
+
+
+def test_favourites_are_the_commonest_and_then_the_latest():
+    tokens = tf.constant([[[5, -1], [7, -1], [5, -1], [8, 2], [9, -1]]])
+    assert favourites(tokens).numpy().tolist() == [[[5, 9, 8], [2, -1, -1]]]
+
+
+def test_item_neighbours_are_cosines_of_user_vectors():
+    task, log = task_and_log(
+        catalogue(items("item", list("abc"))), sequences([3, 2, 1], [0, 1, 1, 0, 2, 0]), "item_knn"
+    )
+    learner = ItemKnnLearner(task, None, Harness())
+    learner.fit(log)
+    state = learner.state()
+    assert state["neighbours"][2, :2].tolist() == [1, 0]
+    np.testing.assert_allclose(state["strengths"][1, :3], [3**-0.5, 3**-0.5, 0], rtol=1e-6)

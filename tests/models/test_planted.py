@@ -1,0 +1,164 @@
+"""Each input is the only clue to the target in some log, so a model that ignored it would stay at chance."""
+
+import numpy as np
+import pytest
+from upath import UPath
+
+from afra.components.trainer.train import catch_up, refresh, train
+from afra.schemas.sequences import DAY, Part
+from afra.serving.client import Recommender
+from tests.builders import START, catalogue, config_for, items, sequences, write_dataset
+
+USERS = 3_000
+NOW = START + 60 * DAY
+SMALL = {"width": 32, "layers": 1, "heads": 2, "length": 8, "max_steps": 200}
+
+
+@pytest.fixture(scope="module")
+def clues(tmp_path_factory):
+    """A user views an article, then clicks outfit 8 * article + 4 * country + 2 * action + (waited for days)."""
+    rng = np.random.default_rng(0)
+    article, country, action, waited = rng.integers(0, 2, (4, USERS))
+    clicked = NOW - rng.integers(0, 20 * DAY, USERS)
+    shop = catalogue(
+        items("outfit", [str(n) for n in range(18)], categorical={"kind": [f"k{n}" for n in range(18)]}),
+        items("article", ["red", "blue"], categorical={"colour": ["red", "blue"]}),
+        actions=["view", "like"],
+        context={"country": ["DE", "FR"]},
+    )
+
+    def pairs(first, second):
+        return np.column_stack(np.broadcast_arrays(first, second)).ravel()
+
+    # A further thousand users click outfit 16 + country as their first event.
+    log = sequences(
+        [2] * USERS + [1] * 1000,
+        np.append(pairs(article, 8 * article + 4 * country + 2 * action + waited), 16 + country[:1000]),
+        entity=np.append(np.tile([1, 0], USERS), [0] * 1000),
+        action=np.append(pairs(action, 0), [0] * 1000),
+        time=np.append(pairs(clicked - np.where(waited, 30 * DAY, 60), clicked), clicked[:1000]),
+        context=np.append(pairs(country, country), country[:1000]),
+    )
+    return write_dataset(tmp_path_factory.mktemp("clues"), shop, log)
+
+
+def fit(dataset, folder, options, **recommend):
+    train(config_for(dataset.catalogue, {"m": options}, **recommend), "m", dataset, UPath(folder))
+    return Recommender(folder)
+
+
+def best(model, **request):
+    return model.recommend([{"now": NOW, "k": 1, **request}])[0][0][0]
+
+
+def viewed(article=0, country=0, action=0, waited=0):
+    return {
+        "item_id": [["red", "blue"][article]],
+        "entity": ["article"],
+        "country": ["DE", "FR"][country],
+        "action": [["view", "like"][action]],
+        "timestamp": [NOW - (30 * DAY if waited else 60)],
+    }
+
+
+@pytest.mark.parametrize("options", [{}, {"training": "masked", "max_steps": 300}])
+def test_afra_uses_articles_context_action_and_time(clues, tmp_path, options):
+    model = fit(clues, tmp_path, {"kind": "afra", **SMALL, **options})
+    for outfit, clue in enumerate(np.ndindex(2, 2, 2, 2)):
+        assert best(model, **viewed(*clue)) == str(outfit)
+    assert [best(model, country=country) for country in ("DE", "FR")] == ["16", "17"]
+    bare = best(model, item_id=["blue"], entity=["article"], country="FR")
+    assert int(bare) in range(12, 16)  # a request without actions and times still gets what the rest says
+
+
+def test_the_papers_model_and_ltr_use_articles_context_and_action(clues, tmp_path):
+    for options in ({"kind": "afra_paper", **SMALL}, {"kind": "ltr", "max_steps": 200}):
+        model = fit(clues, tmp_path / options["kind"], options)
+        for pair, clue in enumerate(np.ndindex(2, 2, 2)):
+            assert int(best(model, **viewed(*clue))) // 2 == pair
+        assert [best(model, country=country) for country in ("DE", "FR")] == ["16", "17"]
+
+
+def test_the_outfits_only_ablation_reads_no_article(clues, tmp_path):
+    model = fit(clues, tmp_path, {"kind": "afra", **SMALL, "max_steps": 30, "history": ["outfit"]})
+    mixed = {"item_id": ["red", "3", "blue"], "entity": ["article", "outfit", "article"], "now": NOW}
+    alone = {"item_id": ["3"], "entity": ["outfit"], "now": NOW}
+    with_articles, without, nothing = model.recommend([mixed, alone, {"now": NOW}])
+    assert dict(with_articles) == pytest.approx(dict(without), rel=1e-4)
+    assert dict(without) != pytest.approx(dict(nothing), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"loss": "sampled_softmax", "negatives": 512},
+        {"loss": "sampled_softmax", "negatives": 12, "hard_negatives": 4},
+        {"loss": "bce", "negatives": 8, "negatives_from": "popularity"},
+        {"loss": "bpr", "negatives": 8},
+        {"loss": "top1", "negatives": 8},
+    ],
+    ids=str,
+)
+def test_every_loss_learns(clues, tmp_path, options):
+    model = fit(clues, tmp_path, {"kind": "afra", **SMALL, "max_steps": 150, **options})
+    assert [int(best(model, **viewed(*clue))) // 4 for clue in np.ndindex(2, 2)] == [0, 1, 2, 3]
+
+
+def test_the_day_of_the_week_and_the_age_feature(tmp_path):
+    """Item d sells on weekday d, and item 7 + day on the day that it appears."""
+    rng = np.random.default_rng(0)
+    day = rng.integers(0, 28, USERS)
+    fresh = rng.random(USERS) < 0.2
+    created = [START - 400 * DAY] * 7 + [START + n * DAY for n in range(28)]
+    shop = catalogue(items("item", [str(n) for n in range(35)], created=created))
+    log = sequences([1] * USERS, np.where(fresh, 7 + day, day % 7), time=START + day * DAY + 100)
+    dataset = write_dataset(tmp_path / "data", shop, log)
+    weekly = fit(dataset, tmp_path / "weekly", {"kind": "afra", **SMALL, "day_of_week": True})
+    assert [best(weekly, now=START + (28 + n) * DAY) for n in range(7)] == list("0123456")
+    young = fit(dataset, tmp_path / "young", {"kind": "afra", **SMALL, "age_feature": True})
+    assert int(best(young, now=START + 28 * DAY)) >= 7
+
+
+def test_members_and_features_carry_new_items_through_catch_up_and_refresh(tmp_path):
+    """After an article, users click the outfits that hold it. Outfit 40 has no event, and 41 only held-out ones."""
+    rng = np.random.default_rng(0)
+    articles = items("article", [f"a{n}" for n in range(10)])
+
+    def shop(count, **columns):
+        members = [[n % 10] for n in range(count)]
+        outfits = items("outfit", [f"o{n}" for n in range(count)], members=members, member_entity="article", **columns)
+        return catalogue(outfits, articles)
+
+    article, held_out = rng.integers(0, 10, USERS), np.arange(USERS) >= 0.9 * USERS
+    outfit = np.where(held_out & (article == 1), 41, article + 10 * rng.integers(0, 4, USERS))
+    log = sequences(
+        [2] * USERS,
+        np.column_stack([article, outfit]).ravel(),
+        entity=np.tile([1, 0], USERS),
+        part=np.repeat(np.where(held_out, Part.TEST, Part.TRAIN), 2),
+    )
+    dataset = write_dataset(tmp_path / "data", shop(42, trained=41), log)
+    config, root = config_for(dataset.catalogue, {"m": {"kind": "afra", **SMALL}}), UPath(tmp_path)
+
+    def after(model, article):
+        request = {"item_id": [article], "entity": ["article"], "k": 50}
+        return [item for item, _ in Recommender(root / model).recommend([request])[0]]
+
+    train(config, "m", dataset, root / "evaluated")
+    assert "o40" in after("evaluated", "a0")[:5]
+    assert "o41" not in after("evaluated", "a1")
+    catch_up(config, "m", dataset, root / "evaluated", root / "served")
+    assert "o41" in after("served", "a1")[:5]
+    today = write_dataset(tmp_path / "today", shop(43, available=[n != 2 for n in range(43)]), log)
+    refresh(config, "m", today, root / "served", root / "refreshed")
+    assert set(after("refreshed", "a2")[:4]) == {"o12", "o22", "o32", "o42"}
+    assert "o2" not in after("refreshed", "a2")
+
+
+def test_a_repeat_of_an_item_never_repeated_before_is_predicted(tmp_path):
+    """Users come back to the first of three items. Only a model that points into the history can know which."""
+    first = np.random.default_rng(0).integers(0, 2_000, (1_000, 3))
+    log = sequences([4] * 1_000, np.column_stack([first, first[:, 0]]).ravel())
+    dataset = write_dataset(tmp_path / "data", catalogue(items("item", [str(n) for n in range(2_001)])), log)
+    model = fit(dataset, tmp_path / "model", {"kind": "afra", **SMALL, "max_steps": 100})
+    assert best(model, item_id=["2000", "5", "6"]) == "2000"

@@ -1,0 +1,200 @@
+"""Every kind of model answers the same requests by the same rules."""
+
+import ctypes
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tensorflow.core.protobuf import saved_model_pb2
+from tensorflow_serving.apis import prediction_log_pb2
+from upath import UPath
+
+from afra.components.trainer.train import train
+from afra.schemas.errors import InputError
+from afra.schemas.kinds import KINDS, ModelOptions, NeuralOptions, TransformerOptions
+from afra.schemas.sequences import DAY
+from afra.serving.client import Recommender
+from afra.serving.export import WARM_UP
+from tests.builders import START, config_for, small_shop, write_dataset
+
+NOW = START + 10 * DAY
+ELIGIBLE = {f"o{n}" for n in range(38)}  # o38 is sold out and o39 is yet to be created
+HISTORY = {"item_id": ["a1", "o5", "a9"], "entity": ["article", "outfit", "article"]}
+
+
+def quick(kind):
+    options: type[ModelOptions] = KINDS[kind].options
+    small = {"width": 16, "layers": 1, "length": 8} if issubclass(options, TransformerOptions) else {}
+    return {"kind": kind, **small, **({"max_steps": 80} if issubclass(options, NeuralOptions) else {})}
+
+
+def trained(folder, options, **recommend):
+    catalogue, log = small_shop()
+    dataset = write_dataset(folder / "data", catalogue, log)
+    train(config_for(catalogue, {"m": options}, **recommend), "m", dataset, UPath(folder / "model"))
+    return Recommender(folder / "model")
+
+
+@pytest.fixture(scope="module", params=KINDS)
+def model(request, tmp_path_factory):
+    return trained(tmp_path_factory.mktemp(request.param), quick(request.param))
+
+
+def ask(model, **request):
+    return dict(model.recommend([{"now": NOW, **request}])[0])
+
+
+def test_scores_are_falling_probabilities_over_the_eligible_items(model):
+    for history in ({}, HISTORY):
+        scores = ask(model, k=1000, **history)
+        assert set(scores) == ELIGIBLE
+        assert list(scores.values()) == sorted(scores.values(), reverse=True)
+        assert sum(scores.values()) == pytest.approx(1, abs=1e-5)
+    assert len(ask(model)) == 30
+    assert "o39" in ask(model, k=40, now=START + 901 * DAY)
+
+
+def test_lists_are_padded_to_the_largest_k(model):
+    classes, scores = model.run([model.encode({"k": 2}), model.encode({"k": 50, "now": NOW})])
+    assert classes.shape == scores.shape == (2, 50)
+    assert set(classes[0, 2:]) | set(classes[1, 38:]) == {b""}
+    assert not scores[0, 2:].any()
+
+
+def test_filters_apply_before_top_k(model):
+    assert set(ask(model, k=10, filter=["style=casual"], **HISTORY)) == {f"o{n}" for n in range(0, 38, 4)}
+    both = ask(model, filter=["style=casual", "style=sport", "creator=c0"])
+    assert set(both) == {"o0", "o2", "o4", "o6"}
+    assert ask(model, filter=["style=unheard of"]) == {}
+
+
+def test_candidates_keep_the_order_and_odds_of_the_whole_catalogue(model):
+    whole, named = ask(model, k=40, **HISTORY), ask(model, candidates=["o9", "o2", "o5", "o5", "o38", "?"], **HISTORY)
+    assert list(named) == [item for item in whole if item in ("o2", "o5", "o9")]
+    total = sum(whole[item] for item in named)
+    assert named == pytest.approx({item: whole[item] / total for item in named}, rel=1e-3)
+    assert ask(model, candidates=["?"]) == {}
+
+
+def test_excluded_items_go_and_shown_ones_halve(model):
+    plain = ask(model, k=40)
+    first, second, third = list(plain)[:3]
+    steered = ask(model, k=40, exclude=[first], shown=[second])
+    assert set(steered) == ELIGIBLE - {first}
+    assert steered[second] / steered[third] == pytest.approx(plain[second] / plain[third] / 2, rel=1e-4)
+
+
+def test_a_half_life_weights_by_age(model):
+    plain, aged = ask(model, k=40), ask(model, k=40, half_life_days=7)
+    assert aged["o14"] / aged["o0"] == pytest.approx(plain["o14"] / plain["o0"] / 4, rel=1e-3)
+
+
+def test_similar_items_share_the_planted_style(model):
+    for anchor in ({"similar_to": "o6"}, {"similar_to": "a6", "similar_to_entity": "article"}):
+        similar = list(ask(model, k=40, **anchor))
+        assert sum(int(item[1:]) % 4 == 2 for item in similar[:8]) >= 5  # 2 by chance
+        assert set(similar) == ELIGIBLE - {anchor["similar_to"]}
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"k": 0}, "`k`"),
+        ({"k": 1001}, "`k`"),
+        ({"item_id": ["o1"]}, "`entity`"),
+        ({"item_id": ["o1"], "entity": ["hat"]}, "`entity`"),
+        ({**HISTORY, "action": ["click"]}, "`action`"),
+        ({**HISTORY, "timestamp": [NOW]}, "`timestamp`"),
+        ({**HISTORY, "timestamp": [NOW * 1000] * 3}, "`timestamp`"),
+        ({"now": NOW * 1000}, "`now`"),
+        ({"filter": ["colour=red"]}, "`filter`"),
+        ({"filter": ["style"]}, "`filter`"),
+        ({"half_life_days": -1}, "`half_life_days`"),
+        ({"similar_to": "o1", "similar_to_entity": "hat"}, "`similar_to_entity`"),
+    ],
+)
+def test_a_malformed_request_fails_its_call_and_names_the_field(model, fields, named):
+    with pytest.raises(InputError, match=named):
+        model.recommend([{}, fields])
+
+
+IDS = st.sampled_from(["o1", "o2", "o7", "o38", "a3", "a8", "", "007", "é"])
+
+
+@st.composite
+def requests(draw):
+    count = draw(st.integers(0, 12))
+
+    def each(values):
+        return st.lists(values, min_size=count, max_size=count)
+
+    required = {"item_id": each(IDS), "entity": each(st.sampled_from(["outfit", "article"])), "now": st.just(NOW)}
+    optional = {
+        "action": each(st.sampled_from(["click", "like", "sneeze"])),
+        "timestamp": each(st.integers(0, 2 * NOW)),
+        "country": st.sampled_from(["DE", "Mars"]),
+        "k": st.integers(1, 60),
+        "candidates": st.lists(IDS, min_size=1),
+        "exclude": st.lists(IDS),
+        "shown": st.lists(IDS),
+        "filter": st.just(["style=formal"]),
+        "similar_to": IDS,
+        "half_life_days": st.integers(0, 30),
+    }
+    return draw(st.fixed_dictionaries(required, optional=optional))
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(requests(), min_size=1, max_size=4))
+def test_any_valid_request_gets_a_valid_list_whatever_its_batch(model, batch):
+    for request, together in zip(batch, model.recommend(batch), strict=True):
+        allowed = ELIGIBLE & set(request.get("candidates", ELIGIBLE))
+        allowed -= {*request.get("exclude", ()), request.get("similar_to")}
+        allowed = {item for item in allowed if "filter" not in request or int(item[1:]) % 4 == 1}
+        assert {item for item, _ in together} <= allowed
+        assert len(dict(together)) == len(together) == min(request.get("k", 30), len(allowed))
+        alone = model.recommend([request])[0]
+        assert [item for item, _ in alone] == [item for item, _ in together]
+        assert dict(alone) == pytest.approx(dict(together), rel=1e-3)
+
+
+def test_the_cpp_loader_takes_the_export_and_it_holds_stock_operations_only(model):
+    graph = (
+        saved_model_pb2.SavedModel.FromString((model.folder / "saved_model.pb").read_bytes()).meta_graphs[0].graph_def
+    )
+    nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
+    assert not [node.op for node in nodes if "PyFunc" in node.op or "Xla" in node.op]
+    library = ctypes.CDLL(str(Path(tf.__file__).parent / "libtensorflow_cc.so.2"))
+
+    def call(name, *arguments):
+        function = getattr(library, name)
+        function.restype = ctypes.c_void_p
+        return ctypes.c_void_p(function(*arguments))
+
+    status, tags = call("TF_NewStatus"), (ctypes.c_char_p * 1)(b"serve")
+    arguments = (None, str(model.folder).encode(), tags, 1, call("TF_NewGraph"), None, status)
+    assert call("TF_LoadSessionFromSavedModel", call("TF_NewSessionOptions"), *arguments).value
+    assert library.TF_GetCode(status) == 0
+
+
+def test_the_warm_up_requests_are_answered(model):
+    records = list(tf.data.TFRecordDataset(str(model.folder / WARM_UP)).as_numpy_iterator())
+    assert records
+    for record in records:
+        inputs = prediction_log_pb2.PredictionLog.FromString(record).predict_log.request.inputs["inputs"]
+        assert model.run(list(inputs.string_val))[0][0, 0]
+
+
+def test_the_configs_rules_for_seen_items_runs_and_age(tmp_path):
+    rules = {"seen": "drop", "max_run": {"column": "creator", "length": 2}, "half_life_days": 1}
+    model = trained(tmp_path, quick("popularity"), **rules)
+    scores = ask(model, k=20, item_id=["o0", "o1"], entity=["outfit", "article"])
+    assert "o0" not in scores and "o1" in scores  # an article's id says nothing of the outfit's
+    assert max(len(list(run)) for _, run in groupby(int(item[1:]) // 8 for item in scores)) == 2
+    assert np.all(np.diff(list(scores.values())) <= 0)
+    assert len(ask(model, filter=["creator=c1"])) == 8  # a run is better than a short list
+    assert next(iter(ask(model, half_life_days=0))) != next(iter(ask(model)))
