@@ -3,6 +3,7 @@
 The names load on first use, because every module of AFRA, the command included, passes through this one.
 """
 
+import os
 from importlib import import_module
 from typing import Any
 
@@ -21,4 +22,5 @@ __all__ = list(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'afra' has no attribute {name!r}")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # TensorFlow greets a CPU with a page of warnings
     return getattr(import_module(_HOMES[name]), name)

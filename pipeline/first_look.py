@@ -4,8 +4,8 @@ from contextlib import closing
 from tempfile import TemporaryDirectory
 
 from afra.components.sequence_gen.inputs import input_files, table_files
+from afra.components.sequence_gen.intake import prepare
 from afra.components.sequence_gen.item_tables import read_items, read_members
-from afra.components.sequence_gen.job import prepare
 from afra.components.sequence_gen.tables import read_file
 from afra.schemas.config import Config
 from afra.schemas.files import locate
@@ -17,8 +17,8 @@ def check_tables(config: Config) -> None:
     input_files(config)
     if _is_small(config.events.path, first_only=True):
         with TemporaryDirectory() as scratch:
-            job = prepare(config, locate(scratch))
-        with closing(read_file(job.files[0], 0, config.events, job.columns, job.problems())) as batches:  # type: ignore[type-var]
+            intake = prepare(config, locate(scratch))
+        with closing(read_file(intake.files[0], 0, config.events, intake.columns, intake.problems())) as batches:  # type: ignore[type-var]
             next(batches, None)
     if config.evaluation.positions:
         from afra.components.diagnostics.discount import fit_discount

@@ -12,7 +12,7 @@ from afra.components.diagnostics.discount import fit_discount
 from afra.components.diagnostics.study import study_embeddings
 from afra.components.evaluator.list_properties import run_column
 from afra.components.evaluator.results import model_metrics
-from afra.components.evaluator.scoring import Job, score_models
+from afra.components.evaluator.scoring import Contest, score_models
 from afra.components.records import read_blocks
 from afra.components.report.page import render_report
 from afra.schemas.config import Config
@@ -43,9 +43,9 @@ def evaluate(
     cards = {name: read_card(folder) for name, folder in models.items()}
     judged = {name: twin for name, twin in served_twins.items() if name in cards and cards[name].kind != "popularity"}
     twins, known_until, unfit = _usable_twins(judged, dataset, config.split.leave_last)
-    job = Job({name: str(folder) for name, folder in models.items()}, twins, known_until, run_column(config))
+    contest = Contest({name: str(folder) for name, folder in models.items()}, twins, known_until, run_column(config))
     _log.info("Asking %s about the test cases", ", ".join(models))
-    tally = score_models(job, dataset, destination / "tally.partial", make_pipeline)
+    tally = score_models(contest, dataset, destination / "tally.partial", make_pipeline)
     if not tally.users:
         raise InputError(f"No test case is left to evaluate; {tally.unavailable:,} have an item that is unavailable")
     tally.twin_failures |= unfit

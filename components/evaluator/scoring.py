@@ -31,14 +31,16 @@ _NEVER = np.iinfo(np.int64).max
 
 
 @dataclass(frozen=True)
-class Job:
+class Contest:
     models: dict[str, str]
     twins: dict[str, str]  # by the name of the model that would replace each
     twins_know_until: dict[str, int]  # a twin is not compared on cases up to this time
     run_column: str | None
 
 
-def score_models(job: Job, dataset: Dataset, scratch: UPath, make_pipeline: Callable[[], beam.Pipeline]) -> Tally:
+def score_models(
+    contest: Contest, dataset: Dataset, scratch: UPath, make_pipeline: Callable[[], beam.Pipeline]
+) -> Tally:
     """The tally comes back through the file `scratch`, since the workers may be other machines."""
     scratch.parent.mkdir(parents=True, exist_ok=True)
     catalogue = dataset.catalogue
@@ -51,7 +53,7 @@ def score_models(job: Job, dataset: Dataset, scratch: UPath, make_pipeline: Call
             first_events = AsSingleton(per_file | "Earliest" >> beam.CombineGlobally(_earliest).without_defaults())
         _ = (
             files
-            | "Ask models" >> beam.ParDo(_Score(job, str(dataset.folder)), first_events)
+            | "Ask models" >> beam.ParDo(_Score(contest, str(dataset.folder)), first_events)
             | "Add up" >> beam.CombineGlobally(Tally.merge).without_defaults()
             | "Save" >> beam.Map(_save, str(scratch))
         )
@@ -78,22 +80,22 @@ def _save(tally: Tally, path: str) -> None:
 
 
 class _Score(beam.DoFn):
-    def __init__(self, job: Job, dataset: str) -> None:
-        self._job, self._dataset = job, dataset
+    def __init__(self, contest: Contest, dataset: str) -> None:
+        self._contest, self._dataset = contest, dataset
 
     def setup(self) -> None:
-        job = self._job
+        contest = self._contest
         self._catalogue = Dataset(UPath(self._dataset)).catalogue
         target = self._catalogue.target
         self._writer = RequestWriter(self._catalogue)
-        self._models, self._twins = Panel(job.models, target), Panel(job.twins, target)
-        self._run_codes = list_properties.first_codes(target, job.run_column) if job.run_column else None
+        self._models, self._twins = Panel(contest.models, target), Panel(contest.twins, target)
+        self._run_codes = list_properties.first_codes(target, contest.run_column) if contest.run_column else None
 
     def teardown(self) -> None:
         self._models = self._twins = Panel({}, self._catalogue.target)  # Beam outlives its jobs; the graphs should not
 
     def start_bundle(self) -> None:
-        self._tally = Tally.empty(len(self._job.models), len(self._job.twins), len(self._catalogue.target))
+        self._tally = Tally.empty(len(self._contest.models), len(self._contest.twins), len(self._catalogue.target))
 
     def process(self, file: str, first_events: np.ndarray | None) -> list[Tally]:
         self._born = self._catalogue.target.created
@@ -139,7 +141,7 @@ class _Score(beam.DoFn):
             if self._twins.names:
                 twin_ranks = ranks_of(items, self._twins.ask(islice(for_twins, len(event))))
                 for number, name in enumerate(self._twins.names):
-                    fair = times > self._job.twins_know_until.get(name, -np.inf)
+                    fair = times > self._contest.twins_know_until.get(name, -np.inf)
                     pair = np.stack([ranks[:, self._models.names.index(name)], twin_ranks[:, number]], axis=1)
                     count_ranks(tally.twin_ranks[number], pair[fair], segments[fair], users[fair])
 

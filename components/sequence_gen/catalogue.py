@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from afra.components.sequence_gen.intake import Intake
 from afra.components.sequence_gen.item_tables import Read, read_items, read_members
-from afra.components.sequence_gen.job import Job
 from afra.components.sequence_gen.problems import Problems
 from afra.components.sequence_gen.tables import PLACE
 from afra.schemas.catalogue import Catalogue, Items, Vocabulary
@@ -27,24 +27,24 @@ class Tables:
         return rows.filter(pc.invert(pc.is_in(rows[column], value_set=self.items[entity].table["id"])))
 
 
-def read_tables(job: Job) -> Tables:
-    entities = job.config.entities.items()
+def read_tables(intake: Intake) -> Tables:
+    entities = intake.config.entities.items()
     items = {name: read_items(name, entity) for name, entity in entities if entity.path}
     return Tables(items, {name: read_members(name, entity.members) for name, entity in entities if entity.members})
 
 
-def build_catalogue(job: Job, tables: Tables, tallies: dict[str, pa.Table]) -> Catalogue:
+def build_catalogue(intake: Intake, tables: Tables, tallies: dict[str, pa.Table]) -> Catalogue:
     """Notes faults of members in `tables`."""
-    member_entity = {name: entity.members.entity for name, entity in job.config.entities.items() if entity.members}
+    member_entity = {name: entity.members.entity for name, entity in intake.config.entities.items() if entity.members}
     ids, trained = {}, {}
-    for number, name in enumerate(job.entities):
+    for number, name in enumerate(intake.entities):
         listed = [tables.items[name].table["id"]] if name in tables.items else []
         listed += [tables.members[name].table["parent"]] if name in tables.members else []
         listed += [tables.members[parent].table["member"] for parent, of in member_entity.items() if of == name]
         ids[name], trained[name] = _trained_first(of_entity(tallies["item"], number), listed)
     members = _members(tables, member_entity, ids)
     entities = []
-    for name in job.entities:
+    for name in intake.entities:
         columns = {"id": ids[name]}
         if name in tables.items:
             table = tables.items[name].table
@@ -54,8 +54,8 @@ def build_catalogue(job: Job, tables: Tables, tallies: dict[str, pa.Table]) -> C
             columns["members"] = members[name]
         entities.append(Items(name, pa.table(columns), trained[name], member_entity.get(name)))
     actions = _vocabulary(tallies["action"]) if "action" in tallies else Vocabulary()
-    context = {key.removeprefix("context:"): _vocabulary(tallies[key]) for key in job.contexts}
-    return Catalogue(tuple(entities), actions, context, job.timed)
+    context = {key.removeprefix("context:"): _vocabulary(tallies[key]) for key in intake.contexts}
+    return Catalogue(tuple(entities), actions, context, intake.timed)
 
 
 def of_entity(tally: pa.Table, entity: int) -> pa.Table:

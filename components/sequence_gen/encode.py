@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from afra.components.sequence_gen.job import Job
+from afra.components.sequence_gen.intake import Intake
 from afra.components.sequence_gen.plan import Plan
 from afra.components.sequence_gen.tallies import load_tally
 from afra.schemas.catalogue import Catalogue
@@ -16,24 +16,24 @@ from afra.schemas.dataset import Dataset
 from afra.schemas.sequences import MISSING, Sequences
 
 
-def save_codes(catalogue: Catalogue, job: Job) -> None:
+def save_codes(catalogue: Catalogue, intake: Intake) -> None:
     """The catalogue's ids and vocabularies alone, so that no worker has to load its features."""
     vocabularies = [pa.array(one.values, pa.string()) for one in (catalogue.actions, *catalogue.context.values())]
     for number, values in enumerate([*(entity.ids for entity in catalogue.entities), *vocabularies]):
-        job.save(f"codes-{number}", pa.table({"value": values}))
+        intake.save(f"codes-{number}", pa.table({"value": values}))
 
 
-def encode_bucket(bucket: int, job: Job, plan: Plan, dataset: Dataset) -> None:
-    events, users = job.load(f"events-{bucket}"), job.load(f"users-{bucket}")
-    items, entities = load_tally(job, "item", bucket), len(job.entities)
+def encode_bucket(bucket: int, intake: Intake, plan: Plan, dataset: Dataset) -> None:
+    events, users = intake.load(f"events-{bucket}"), intake.load(f"users-{bucket}")
+    items, entities = load_tally(intake, "item", bucket), len(intake.entities)
     rows = np.zeros(len(items), np.int32)
     for entity in range(entities):
         own = items["entity"].to_numpy() == entity
-        rows[own] = _codes(items["value"].filter(pa.array(own)), entity, job)
-    coded = np.full((len(events), 1 + len(job.contexts)), MISSING, np.int32)
-    for column, key in enumerate(["action", *job.contexts]):
-        if key in job.columns:
-            codes = _codes(load_tally(job, key, bucket)["value"], entities + column, job)
+        rows[own] = _codes(items["value"].filter(pa.array(own)), entity, intake)
+    coded = np.full((len(events), 1 + len(intake.contexts)), MISSING, np.int32)
+    for column, key in enumerate(["action", *intake.contexts]):
+        if key in intake.columns:
+            codes = _codes(load_tally(intake, key, bucket)["value"], entities + column, intake)
             coded[:, column] = np.append(codes, MISSING)[events[key].to_numpy()]
     arrays = {name: events[name].to_numpy() for name in ("entity", "time", "target", "part")}
     arrays |= {"item": rows[events["item"].to_numpy()], "action": coded[:, 0], "context": coded[:, 1:]}
@@ -58,9 +58,9 @@ def _checksum(data: bytes) -> bytes:
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
-def _codes(values: pa.ChunkedArray, number: int, job: Job) -> np.ndarray:
+def _codes(values: pa.ChunkedArray, number: int, intake: Intake) -> np.ndarray:
     """Hashes the bucket's values, which are few, and runs the catalogue's past them."""
-    found = pc.index_in(job.load(f"codes-{number}")["value"], value_set=values).fill_null(-1).to_numpy()
+    found = pc.index_in(intake.load(f"codes-{number}")["value"], value_set=values).fill_null(-1).to_numpy()
     codes = np.empty(len(values) + 1, np.int32)
     codes[found] = np.arange(len(found))
     return codes[:-1]

@@ -8,7 +8,7 @@ import apache_beam as beam
 from apache_beam.pvalue import AsList, AsSingleton
 
 from afra.components.sequence_gen.encode import encode_bucket, save_codes
-from afra.components.sequence_gen.job import Job, prepare
+from afra.components.sequence_gen.intake import Intake, prepare
 from afra.components.sequence_gen.order import Bucket, order_bucket
 from afra.components.sequence_gen.plan import Plan, chunks, make_plan
 from afra.components.sequence_gen.problems import describe
@@ -35,9 +35,9 @@ def generate(config: Config, dataset: Dataset, make_pipeline: Callable[[], beam.
             folder.fs.rm(folder.path, recursive=True)
         folder.mkdir(parents=True, exist_ok=True)
     try:
-        job = prepare(config, scratch)
+        intake = prepare(config, scratch)
         with make_pipeline() as pipeline:
-            _build(pipeline, job, dataset)
+            _build(pipeline, intake, dataset)
     except Exception:
         if (scratch / _REFUSAL).exists():
             raise InputError((scratch / _REFUSAL).read_text(encoding="utf-8")) from None
@@ -52,41 +52,43 @@ def generate(config: Config, dataset: Dataset, make_pipeline: Callable[[], beam.
     return summary
 
 
-def _build(pipeline: beam.Pipeline, job: Job, dataset: Dataset) -> None:
+def _build(pipeline: beam.Pipeline, intake: Intake, dataset: Dataset) -> None:
     once = pipeline | "Once" >> beam.Create([None])
     scans = (
-        pipeline | "Files" >> beam.Create(job.tasks()) | "Scatter" >> beam.Map(lambda task: _run(scatter, task, job))
+        pipeline
+        | "Files" >> beam.Create(intake.tasks())
+        | "Scatter" >> beam.Map(lambda task: _run(scatter, task, intake))
     )
-    plan = AsSingleton(once | "Plan" >> beam.Map(lambda _, scans: _run(make_plan, scans, job), AsList(scans)))
+    plan = AsSingleton(once | "Plan" >> beam.Map(lambda _, scans: _run(make_plan, scans, intake), AsList(scans)))
     buckets = AsList(
         scans
         | "Address" >> beam.FlatMap(lambda scan, plan: chunks(scan, plan), plan)
         | "ByBucket" >> beam.GroupByKey()
-        | "Order" >> beam.Map(lambda keyed, plan: order_bucket(keyed, job, plan), plan)
+        | "Order" >> beam.Map(lambda keyed, plan: order_bucket(keyed, intake, plan), plan)
     )
     (
         once
         | "Catalogue"
-        >> beam.FlatMap(lambda _, got, plan: _run(_write_catalogue, got, job, plan, dataset), buckets, plan)
+        >> beam.FlatMap(lambda _, got, plan: _run(_write_catalogue, got, intake, plan, dataset), buckets, plan)
         | "Spread" >> beam.Reshuffle()
-        | "Encode" >> beam.Map(lambda bucket, plan: encode_bucket(bucket, job, plan, dataset), plan)
+        | "Encode" >> beam.Map(lambda bucket, plan: encode_bucket(bucket, intake, plan, dataset), plan)
     )
 
 
-def _write_catalogue(buckets: list[Bucket], job: Job, plan: Plan, dataset: Dataset) -> list[int]:
-    catalogue, summary = survey(buckets, job, plan)
+def _write_catalogue(buckets: list[Bucket], intake: Intake, plan: Plan, dataset: Dataset) -> list[int]:
+    catalogue, summary = survey(buckets, intake, plan)
     if summary.stops:
         raise InputError("\n".join(summary.stops))
     dataset.write_catalogue(catalogue)
     write_summary(dataset, summary)
-    save_codes(catalogue, job)
+    save_codes(catalogue, intake)
     return [bucket.number for bucket in buckets if bucket.users]
 
 
-def _run(work: Callable[..., Any], element: Any, job: Job, *more: Any) -> Any:
+def _run(work: Callable[..., Any], element: Any, intake: Intake, *more: Any) -> Any:
     """A runner returns a worker's error as a stack trace in text, so the user's message travels by file."""
     try:
-        return work(element, job, *more)
+        return work(element, intake, *more)
     except InputError as error:
-        (job.scratch / _REFUSAL).write_text(str(error), encoding="utf-8", errors="replace")
+        (intake.scratch / _REFUSAL).write_text(str(error), encoding="utf-8", errors="replace")
         raise

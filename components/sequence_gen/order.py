@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from afra.components.sequence_gen.job import Job
+from afra.components.sequence_gen.intake import Intake
 from afra.components.sequence_gen.plan import Chunk, Plan
 from afra.components.sequence_gen.problems import Problems
 from afra.components.sequence_gen.scatter import MICROSECONDS
@@ -30,20 +30,20 @@ class Bucket:
     problems: list[Problem] = field(default_factory=list)
 
 
-def order_bucket(keyed: tuple[int, Iterable[Chunk]], job: Job, plan: Plan) -> Bucket:
+def order_bucket(keyed: tuple[int, Iterable[Chunk]], intake: Intake, plan: Plan) -> Bucket:
     """Saves the events with codes of the bucket's own, since the catalogue does not exist yet."""
-    number, problems = keyed[0], job.problems()
-    table = _within_days(_gather(keyed[1], job), job, plan, problems)
+    number, problems = keyed[0], intake.problems()
+    table = _within_days(_gather(keyed[1], intake), intake, plan, problems)
     if not len(table):
         return Bucket(number, problems=problems.listed())
     users, user = _users(table)
     order = _order(user, table)
     user = np.repeat(np.arange(len(users), dtype=np.int32), lengths := np.bincount(user))
-    coded = {key: _coded(table[key], order) for key in ("item", "action", *job.contexts) if key in job.columns}
-    time = table["time"].to_numpy()[order] // MICROSECONDS if job.timed else np.zeros(len(user), np.int64)
-    entity = table["entity"].to_numpy()[order] if "entity" in job.columns else np.zeros(len(user), np.int8)
+    coded = {key: _coded(table[key], order) for key in ("item", "action", *intake.contexts) if key in intake.columns}
+    time = table["time"].to_numpy()[order] // MICROSECONDS if intake.timed else np.zeros(len(user), np.int64)
+    entity = table["entity"].to_numpy()[order] if "entity" in intake.columns else np.zeros(len(user), np.int8)
     target = entity == 0
-    if (actions := job.config.recommend.actions) is not None:
+    if (actions := intake.config.recommend.actions) is not None:
         counted = mask(pc.is_in(coded["action"].values, value_set=pa.array(actions, pa.string())))
         target &= np.append(counted, False)[coded["action"].codes]
     cut = plan.test_day
@@ -52,18 +52,18 @@ def order_bucket(keyed: tuple[int, Iterable[Chunk]], job: Job, plan: Plan) -> Bu
     place = table[PLACE].to_numpy()[order]
     for ids in (Coded(users["id"].combine_chunks(), user), coded["item"]):
         _note_rounded(ids, place, problems)
-    codes = save_tallies(job, number, coded, entity, user, trained, place)
-    job.save(f"events-{number}", pa.table({**codes, "entity": entity, "time": time, "target": target, "part": part}))
-    job.save(f"users-{number}", users.append_column("length", pa.array(lengths, pa.int32())))
+    codes = save_tallies(intake, number, coded, entity, user, trained, place)
+    intake.save(f"events-{number}", pa.table({**codes, "entity": entity, "time": time, "target": target, "part": part}))
+    intake.save(f"users-{number}", users.append_column("length", pa.array(lengths, pa.int32())))
     cases, targets = int((target & (part == Part.TEST)).sum()), int((target & trained).sum())
     return Bucket(number, len(users), cases, targets, (int(time.min()), int(time.max())), problems.listed())
 
 
-def _gather(chunks: Iterable[Chunk], job: Job) -> pa.Table:
+def _gather(chunks: Iterable[Chunk], intake: Intake) -> pa.Table:
     """In the order of files and rows, for any one user."""
     tables = []
     for chunk in sorted(chunks):
-        with (job.scratch / chunk.name).open("rb", buffering=0) as file:
+        with (intake.scratch / chunk.name).open("rb", buffering=0) as file:
             schema = pa.ipc.read_schema(pa.py_buffer(file.read(chunk.header)))
             file.seek(chunk.start)
             messages = pa.ipc.MessageReader.open_stream(file.read(chunk.end - chunk.start))
@@ -71,14 +71,14 @@ def _gather(chunks: Iterable[Chunk], job: Job) -> pa.Table:
     return pa.concat_tables(tables).combine_chunks()
 
 
-def _within_days(table: pa.Table, job: Job, plan: Plan, problems: Problems) -> pa.Table:
-    if not job.timed:
+def _within_days(table: pa.Table, intake: Intake, plan: Plan, problems: Problems) -> pa.Table:
+    if not intake.timed:
         return table
     time, place = table["time"].to_numpy(), table[PLACE].to_numpy()
     early, late = time < min(plan.days) * DAY * MICROSECONDS, time >= (max(plan.days) + 1) * DAY * MICROSECONDS
     for reason, bad in (
         ("outside_window", early),
-        ("outside_window" if job.config.split.last_day else "stray_time", late),
+        ("outside_window" if intake.config.split.last_day else "stray_time", late),
     ):
         problems.note(reason, place[bad], time[bad].view("datetime64[us]").astype("datetime64[s]").__getitem__)
     return table.filter(pa.array(~(early | late))) if problems.found else table

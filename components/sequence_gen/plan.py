@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from afra.components.sequence_gen.job import Job
+from afra.components.sequence_gen.intake import Intake
 from afra.components.sequence_gen.problems import describe
 from afra.components.sequence_gen.scatter import SHARD_BITS, Scan
 from afra.schemas.errors import InputError
@@ -39,17 +39,17 @@ class Chunk(NamedTuple):
     end: int
 
 
-def make_plan(scans: list[Scan], job: Job) -> Plan:
-    split, problems = job.config.split, job.problems()
+def make_plan(scans: list[Scan], intake: Intake) -> Plan:
+    split, problems = intake.config.split, intake.problems()
     counts: Counter[int] = Counter()
     for scan in scans:
         counts.update(scan.days)
         problems.add(scan.problems)
     if not counts:
         causes = "".join(f"\n{describe(problem)}" for problem in problems.listed())
-        raise InputError(f"{job.config.events.path} holds no usable event{causes}")
-    end = _end(counts, job)
-    test_day = end - (split.test_days or 1) if job.timed and not split.leave_last else None
+        raise InputError(f"{intake.config.events.path} holds no usable event{causes}")
+    end = _end(counts, intake)
+    test_day = end - (split.test_days or 1) if intake.timed and not split.leave_last else None
     start = (end if test_day is None else test_day) - split.window_days if split.window_days else min(counts)
     days = {day: counts[day] for day in sorted(counts) if start <= day < end}
     block_bits = _bits(sum(days.values()), BLOCK_EVENTS)
@@ -70,13 +70,13 @@ def _bits(events: int, most: int) -> int:
     return ((events - 1) // most).bit_length()
 
 
-def _end(counts: Counter[int], job: Job) -> int:
+def _end(counts: Counter[int], intake: Intake) -> int:
     """The day after the last one kept."""
-    if (last_day := job.config.split.last_day) is None:
-        return 1 + (_last_day(counts) if job.config.events.stray_times == "drop" else max(counts))
+    if (last_day := intake.config.split.last_day) is None:
+        return 1 + (_last_day(counts) if intake.config.events.stray_times == "drop" else max(counts))
     day = (last_day - date(1970, 1, 1)).days
-    if not job.timed or day not in counts:
-        raise InputError(f"split.last_day: {job.config.events.path} has no event on {last_day}")
+    if not intake.timed or day not in counts:
+        raise InputError(f"split.last_day: {intake.config.events.path} has no event on {last_day}")
     return day + 1
 
 

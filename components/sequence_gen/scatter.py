@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from afra.components.sequence_gen.job import Job
+from afra.components.sequence_gen.intake import Intake
 from afra.components.sequence_gen.problems import Problems
 from afra.components.sequence_gen.tables import PLACE, read_file
 from afra.schemas.sequences import DAY
@@ -37,23 +37,25 @@ class Scan:
     problems: list[Problem]
 
 
-def scatter(task: range, job: Job) -> Scan:
-    problems, scan = job.problems(), Scan([], Counter(), [])
-    for table in _usable_events(task, job, problems):
-        days = table["time"].to_numpy() // (DAY * MICROSECONDS) if job.timed else np.zeros(len(table), int)
+def scatter(task: range, intake: Intake) -> Scan:
+    problems, scan = intake.problems(), Scan([], Counter(), [])
+    for table in _usable_events(task, intake, problems):
+        days = table["time"].to_numpy() // (DAY * MICROSECONDS) if intake.timed else np.zeros(len(table), int)
         counts = np.bincount(days - days.min())
         scan.days.update({int(day + days.min()): int(counts[day]) for day in counts.nonzero()[0]})
-        scan.spills.append(_spill(table, f"spill-{task.start:07}-{len(scan.spills):07}", job))
+        scan.spills.append(_spill(table, f"spill-{task.start:07}-{len(scan.spills):07}", intake))
     scan.problems = problems.listed()
     return scan
 
 
-def _usable_events(task: range, job: Job, problems: Problems) -> Iterator[pa.Table]:
+def _usable_events(task: range, intake: Intake, problems: Problems) -> Iterator[pa.Table]:
     held: list[pa.RecordBatch] = []
     rows = 0
     for index in task:
-        for batch in read_file(job.files[index], index, job.config.events, job.columns, problems, hashed="user"):
-            held.append(_usable(batch, job, problems))
+        for batch in read_file(
+            intake.files[index], index, intake.config.events, intake.columns, problems, hashed="user"
+        ):
+            held.append(_usable(batch, intake, problems))
             rows += len(held[-1])
             if rows >= SPILL_ROWS:
                 yield pa.Table.from_batches(held)
@@ -62,16 +64,16 @@ def _usable_events(task: range, job: Job, problems: Problems) -> Iterator[pa.Tab
         yield pa.Table.from_batches(held)
 
 
-def _usable(batch: pa.RecordBatch, job: Job, problems: Problems) -> pa.RecordBatch:
+def _usable(batch: pa.RecordBatch, intake: Intake, problems: Problems) -> pa.RecordBatch:
     """A row with several faults counts under the first."""
-    for key in ("user", "item", "time" if job.timed else "order"):
+    for key in ("user", "item", "time" if intake.timed else "order"):
         if batch[key].null_count:
             bad = batch.filter(batch[key].is_null())
-            problems.note(f"missing_{key}", bad[PLACE].to_numpy(), lambda at, bad=bad: _row_text(bad, at, job))  # type: ignore[misc]
+            problems.note(f"missing_{key}", bad[PLACE].to_numpy(), lambda at, bad=bad: _row_text(bad, at, intake))  # type: ignore[misc]
             batch = batch.filter(batch[key].is_valid())
-    if "entity" not in job.columns:
+    if "entity" not in intake.columns:
         return batch
-    entity = pc.index_in(batch["entity"], value_set=pa.array(job.entities)).cast(pa.int8())
+    entity = pc.index_in(batch["entity"], value_set=pa.array(intake.entities)).cast(pa.int8())
     if entity.null_count:
         bad = batch.filter(entity.is_null())
         problems.note("unknown_entity", bad[PLACE].to_numpy(), lambda at: bad["entity"][at].as_py() or "")
@@ -79,15 +81,15 @@ def _usable(batch: pa.RecordBatch, job: Job, problems: Problems) -> pa.RecordBat
     return batch.filter(entity.is_valid()) if entity.null_count else batch
 
 
-def _row_text(batch: pa.RecordBatch, at: int, job: Job) -> str:
-    return ", ".join(f"{job.columns[key].name}={batch[key][at].as_py() or ''}" for key in ("user", "item"))
+def _row_text(batch: pa.RecordBatch, at: int, intake: Intake) -> str:
+    return ", ".join(f"{intake.columns[key].name}={batch[key][at].as_py() or ''}" for key in ("user", "item"))
 
 
-def _spill(table: pa.Table, name: str, job: Job) -> Spill:
+def _spill(table: pa.Table, name: str, intake: Intake) -> Spill:
     shard = (table["hash"].to_numpy() >> (32 - SHARD_BITS)).astype(np.uint16)
     (batch,) = table.combine_chunks().take(np.argsort(shard, kind="stable")).to_batches()
     start = 0
-    with (job.scratch / name).open("wb") as file:
+    with (intake.scratch / name).open("wb") as file:
         offsets = [file.write(memoryview(batch.schema.serialize()))]
         for count in np.bincount(shard, minlength=2**SHARD_BITS).tolist():
             offsets.append(

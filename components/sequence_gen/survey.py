@@ -10,7 +10,7 @@ from upath import UPath
 
 from afra.components.sequence_gen.catalogue import build_catalogue, of_entity, read_tables
 from afra.components.sequence_gen.cells import refuse_coded_dates
-from afra.components.sequence_gen.job import Job, prepare
+from afra.components.sequence_gen.intake import Intake, prepare
 from afra.components.sequence_gen.order import Bucket, order_bucket
 from afra.components.sequence_gen.plan import Plan, chunks, make_plan
 from afra.components.sequence_gen.problems import LEFT_OUT
@@ -31,36 +31,41 @@ def check_tables(config: Config) -> Summary:
         return survey_here(prepare(config, UPath(scratch)))[-1]
 
 
-def survey_here(job: Job) -> tuple[Plan, list[Bucket], Catalogue, Summary]:
-    scans = [scatter(task, job) for task in job.tasks()]
-    plan, grouped = make_plan(scans, job), defaultdict(list)
+def survey_here(intake: Intake) -> tuple[Plan, list[Bucket], Catalogue, Summary]:
+    scans = [scatter(task, intake) for task in intake.tasks()]
+    plan, grouped = make_plan(scans, intake), defaultdict(list)
     for scan in scans:
         for bucket, chunk in chunks(scan, plan):
             grouped[bucket].append(chunk)
-    buckets = [order_bucket(keyed, job, plan) for keyed in grouped.items()]
-    return plan, buckets, *survey(buckets, job, plan)
+    buckets = [order_bucket(keyed, intake, plan) for keyed in grouped.items()]
+    return plan, buckets, *survey(buckets, intake, plan)
 
 
-def survey(buckets: list[Bucket], job: Job, plan: Plan) -> tuple[Catalogue, Summary]:
-    config, problems = job.config, job.problems()
+def survey(buckets: list[Bucket], intake: Intake, plan: Plan) -> tuple[Catalogue, Summary]:
+    config, problems = intake.config, intake.problems()
     for part in (plan, *buckets):
         problems.add(part.problems)  # type: ignore[attr-defined]
-    times = [time for bucket in buckets for time in bucket.times] if job.timed else []
+    times = [time for bucket in buckets for time in bucket.times] if intake.timed else []
     if times:
         refuse_coded_dates(
             min(times), max(times), config.events, f"{config.events.path}, column `{config.events.time}`"
         )
-    keys = ["item", *job.contexts, *["action"] * ("action" in job.columns), *["store"] * bool(config.events.store)]
-    tallies = {key: merge_tallies(job, key, [bucket.number for bucket in buckets if bucket.users]) for key in keys}
-    tables = read_tables(job)
-    catalogue = build_catalogue(job, tables, tallies)
-    named = {name: of_entity(tallies["item"], number) for number, name in enumerate(job.entities)}
+    keys = [
+        "item",
+        *intake.contexts,
+        *["action"] * ("action" in intake.columns),
+        *["store"] * bool(config.events.store),
+    ]
+    tallies = {key: merge_tallies(intake, key, [bucket.number for bucket in buckets if bucket.users]) for key in keys}
+    tables = read_tables(intake)
+    catalogue = build_catalogue(intake, tables, tallies)
+    named = {name: of_entity(tallies["item"], number) for number, name in enumerate(intake.entities)}
     unlisted = {name: tables.unlisted(name, tally, "value") for name, tally in named.items()}
     for rows in unlisted.values():
         problems.note("unlisted_item", rows[PLACE].to_numpy(), rows["value"].__getitem__, _events(rows))
     events, of_events = sum(plan.days.values()), problems.listed()
     of_tables = [one for read in (*tables.items.values(), *tables.members.values()) for one in read.problems.listed()]
-    days = len(plan.days) if job.timed else None
+    days = len(plan.days) if intake.timed else None
     actions = tallies["action"].sort_by("value").to_pylist() if "action" in tallies else []
     summary = Summary(
         events=events,
@@ -74,10 +79,10 @@ def survey(buckets: list[Bucket], job: Job, plan: Plan) -> tuple[Catalogue, Summ
         test_from=None if plan.test_day is None else plan.test_day * DAY,
         catalogue={entity.name: len(entity) for entity in catalogue.entities},
         actions={row["value"]: row["events"] for row in actions},
-        days={str(date(1970, 1, 1) + timedelta(day)): count for day, count in plan.days.items() if job.timed},
+        days={str(date(1970, 1, 1) + timedelta(day)): count for day, count in plan.days.items() if intake.timed},
         unknown_item_share=sum(map(_events, unlisted.values())) / events,
         thinness=measure_thinness(
-            named[job.entities[0]], tallies.get("store"), catalogue.target, config.recommend.category, days
+            named[intake.entities[0]], tallies.get("store"), catalogue.target, config.recommend.category, days
         ),
         problems=of_events + of_tables,
     )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from afra.components.sequence_gen.job import Job
+from afra.components.sequence_gen.intake import Intake
 from afra.components.sequence_gen.tables import PLACE
 from afra.schemas.sequences import MISSING
 
@@ -23,7 +23,7 @@ class Coded(NamedTuple):
 
 
 def save_tallies(
-    job: Job,
+    intake: Intake,
     bucket: int,
     coded: dict[str, Coded],
     entity: np.ndarray,
@@ -32,7 +32,7 @@ def save_tallies(
     place: np.ndarray,
 ) -> dict[str, np.ndarray]:
     """Saves a tally per key of `coded`, and returns each event's row in each."""
-    ids, entities = coded["item"].values, len(job.entities)
+    ids, entities = coded["item"].values, len(intake.entities)
     pairs = coded["item"].codes * np.int32(entities) + entity  # an id is unique only within its entity
     present = np.bincount(pairs) > 0
     item = (np.cumsum(present, dtype=np.int32) - 1)[pairs]
@@ -46,33 +46,33 @@ def save_tallies(
     for key, (values, codes) in coded.items():
         events, in_training = (np.bincount(c + 1, minlength=len(values) + 1)[1:] for c in (codes, codes[trained]))
         tally = {"value": values, "events": events, "trained": in_training, **(of_items if key == "item" else {})}
-        job.save(_name(job, key, bucket), pa.table(tally))
-    if job.config.events.store:
-        stores, store = coded[f"context:{job.config.events.store}"]
+        intake.save(_name(intake, key, bucket), pa.table(tally))
+    if intake.config.events.store:
+        stores, store = coded[f"context:{intake.config.events.store}"]
         known = recommended & (store != MISSING)
         encoded = pa.array(item[known].astype(np.int64) * len(stores) + store[known]).dictionary_encode()
         rows, store_rows = np.divmod(encoded.dictionary.to_numpy(), max(len(stores), 1))
         customers = _customers(encoded.indices.to_numpy(), user[known], len(rows))
         tally = {"store": stores.take(store_rows), "value": coded["item"].values.take(rows), "customers": customers}
-        job.save(_name(job, "store", bucket), pa.table(tally))
+        intake.save(_name(intake, "store", bucket), pa.table(tally))
     return {key: codes for key, (_, codes) in coded.items()}
 
 
-def load_tally(job: Job, key: str, bucket: int) -> pa.Table:
-    return job.load(_name(job, key, bucket))
+def load_tally(intake: Intake, key: str, bucket: int) -> pa.Table:
+    return intake.load(_name(intake, key, bucket))
 
 
-def merge_tallies(job: Job, key: str, buckets: Iterable[int]) -> pa.Table:
+def merge_tallies(intake: Intake, key: str, buckets: Iterable[int]) -> pa.Table:
     held: list[pa.Table] = []
     for bucket in buckets:
-        held.append(load_tally(job, key, bucket))
+        held.append(load_tally(intake, key, bucket))
         if sum(map(len, held[1:])) > max(MERGE_ROWS, len(held[0])):
             held = [_merged(held)]
     return _merged(held)
 
 
-def _name(job: Job, key: str, bucket: int) -> str:
-    return f"tally-{['store', *job.columns].index(key)}-{bucket}"  # a column's own name may be no name for a file
+def _name(intake: Intake, key: str, bucket: int) -> str:
+    return f"tally-{['store', *intake.columns].index(key)}-{bucket}"  # a column's own name may be no name for a file
 
 
 def _merged(tallies: list[pa.Table]) -> pa.Table:

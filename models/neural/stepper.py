@@ -49,7 +49,10 @@ class Stepper:
     def validate(self, batches: list[Batch]) -> float:
         if self._ranks is None:
             self._ranks = tf.function(self._network.ranks, [_loose_specs(batches[0])], autograph=False)
-        return float(whole_ndcg(np.concatenate([self._ranks(batch) for batch in batches])))
+        score = tf.constant(whole_ndcg(np.concatenate([self._ranks(batch) for batch in batches])), tf.float32)
+        # Workers must stop at the same step, even if their arithmetic differs in the last digit.
+        each = self._strategy.experimental_distribute_values_from_function(lambda _: score)
+        return float(self._strategy.reduce("MEAN", each, axis=None))
 
     def _distributed_step(self, fed: tuple[list[Batch], tf.Tensor], rate: tf.Tensor) -> tf.Tensor:
         self._rate.assign(rate)

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from afra.components.sequence_gen.encode import encode_bucket, save_codes
-from afra.components.sequence_gen.job import prepare
+from afra.components.sequence_gen.intake import prepare
 from afra.components.sequence_gen.survey import check_tables, survey_here
 from afra.schemas.config_file import config_from_text
 from afra.schemas.dataset import Dataset
@@ -59,14 +59,14 @@ def checked(folder, rows, text="", events="", header="user_id,item_id,timestamp"
 
 def built(config, folder):
     """The steps of `generate` without Beam, which costs more than a tiny log does."""
-    dataset, job = Dataset(UPath(folder) / "dataset"), prepare(config, UPath(folder) / "scratch")
-    plan, buckets, catalogue, summary = survey_here(job)
+    dataset, intake = Dataset(UPath(folder) / "dataset"), prepare(config, UPath(folder) / "scratch")
+    plan, buckets, catalogue, summary = survey_here(intake)
     dataset.write_catalogue(catalogue)
     dataset.records_folder.mkdir()
-    save_codes(catalogue, job)
+    save_codes(catalogue, intake)
     for bucket in buckets:
         if bucket.users:
-            encode_bucket(bucket.number, job, plan, dataset)
+            encode_bucket(bucket.number, intake, plan, dataset)
     return dataset, summary
 
 

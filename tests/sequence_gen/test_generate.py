@@ -132,7 +132,7 @@ def test_several_processes_and_many_buckets_give_the_same_records(tmp_path, monk
         write(tmp_path / "events" / f"{n}.csv", HEADER, rows)
     config = configure(tmp_path, events=f"path: events, {ROLES}")
     whole, expected = built(config, tmp_path / "whole")
-    monkeypatch.setattr("afra.components.sequence_gen.job.TASK_BYTES", 0)
+    monkeypatch.setattr("afra.components.sequence_gen.intake.TASK_BYTES", 0)
     options = ["--direct_num_workers=2", "--direct_running_mode=multi_processing"]
     apart = Dataset(UPath(tmp_path / "apart"))
     assert generate(config, apart, partial(beam.Pipeline, argv=options)) == expected

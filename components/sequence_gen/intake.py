@@ -16,7 +16,7 @@ TASK_BYTES = 2**26  # small files are read together, up to this size
 
 
 @dataclass(frozen=True)
-class Job:
+class Intake:
     config: Config
     files: list[UPath]
     columns: dict[str, Column]
@@ -56,7 +56,7 @@ class Job:
         return pa.ipc.open_stream((self.scratch / name).read_bytes()).read_all()
 
 
-def prepare(config: Config, scratch: UPath) -> Job:
+def prepare(config: Config, scratch: UPath) -> Intake:
     events, split = config.events, config.split
     columns = {"user": Column(events.user), "item": Column(events.item), "time": Column(events.time, "microseconds")}
     if events.order:
@@ -73,4 +73,4 @@ def prepare(config: Config, scratch: UPath) -> Job:
             "name it in `events.time`, or use `split: {leave_last: true}`"
         )
     scratch.mkdir(parents=True, exist_ok=True)
-    return Job(config, table_files(events.path), columns, scratch)
+    return Intake(config, table_files(events.path), columns, scratch)
