@@ -25,6 +25,7 @@ class Usage:
     targets: np.ndarray
     first_time: np.ndarray
     users: int
+    sequences: int  # the users who have a target
     last_time: int
     history: float  # the median number of events before a target
     order: float  # how much more alike neighbouring events are than any two of one user: 1 where order says nothing
@@ -32,16 +33,19 @@ class Usage:
     @staticmethod
     def measure(log: Log, catalogue: Catalogue) -> Usage:
         events, targets = np.zeros((2, catalogue.size), np.int64)
-        first_time, users, last_time, shape = np.full(catalogue.size, NEVER), 0, NO_TIME, None
+        first_time, users, sequences, last_time, shape = np.full(catalogue.size, NEVER), 0, 0, NO_TIME, None
         for chunk in log.chunks():
             events += np.bincount(chunk.item, minlength=catalogue.size)
             targets += np.bincount(chunk.item[chunk.target], minlength=catalogue.size)
             users, last_time = users + len(chunk.lengths), int(chunk.time.max(initial=last_time))
+            sequences += np.count_nonzero(np.bincount(chunk.user[chunk.target]))
             if catalogue.timed:
                 np.minimum.at(first_time, chunk.item, chunk.time)
             if shape is None and chunk.target.any():
                 shape = float(np.median(chunk.position[chunk.target])), _order(chunk)
-        return Usage(item_keys(catalogue), events, targets, first_time, users, last_time, *(shape or (0.0, 0.0)))
+        return Usage(
+            item_keys(catalogue), events, targets, first_time, users, sequences, last_time, *(shape or (0.0, 0.0))
+        )
 
     def state(self) -> State:
         return {f"usage/{field.name}": np.asarray(getattr(self, field.name)) for field in fields(self)}

@@ -66,6 +66,18 @@ class Linear(Layer):
         return y if self.bias is None else tf.nn.bias_add(y, self.bias)
 
 
+class LayerNorm(Layer):
+    """Keras's own runs on a batch-norm kernel that keeps sizes in the kernel, so two requests at once can crash it."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.scale = self.add_weight("scale", (width,), initializer="ones")
+        self.shift = self.add_weight("shift", (width,), initializer="zeros")
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return rms_norm(x - tf.reduce_mean(x, -1, keepdims=True)) * self.scale + self.shift
+
+
 class KeyedTable(Layer):
     """Learned rows with a stable key each, so that a later model can take them over."""
 

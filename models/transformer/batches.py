@@ -84,7 +84,7 @@ class Batcher:
         batch["bias"] += stands_for
         if self._sequences:
             # Batches are of like length, and a prediction should weigh the same in each.
-            batch["weight"][:] = self._task.usage.users / self._task.usage.targets.sum() / self._sequences
+            batch["weight"][:] = self._task.usage.sequences / self._task.usage.targets.sum() / self._sequences
         if not settings.shares_negatives:
             labels = self._outputs.items[batch["label"]]
             choices = np.column_stack([labels, negatives.for_each(labels, settings.negatives, rng)])

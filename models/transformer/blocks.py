@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from afra.models.neural.layers import Layer, Linear, dropout, last, rms_norm
+from afra.models.neural.layers import Layer, LayerNorm, Linear, dropout, last, rms_norm
 from afra.models.transformer.settings import Settings
 
 HIDDEN = -1e4  # added to a score, it takes the pair out of a softmax
@@ -32,10 +32,7 @@ class Residual(Layer):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         self._dropout = settings.dropout
-        self.norm = None
-        if settings.block == "standard":
-            self.norm = tf.keras.layers.LayerNormalization(epsilon=1e-4)
-            self.norm.build((None, settings.width))
+        self.norm = LayerNorm(settings.width) if settings.block == "standard" else None
 
     def before(self, x: tf.Tensor) -> tf.Tensor:
         return rms_norm(x) if self.norm is None else x

@@ -49,7 +49,7 @@ class TransformerLearner(NeuralLearner):
         epoch = usage.targets.sum() / settings.targets_per_step
         planned = max(settings.epochs * epoch, MIN_STEPS)
         if settings.sequences_per_step:
-            epoch = np.ceil(usage.users / settings.sequences_per_step)
+            epoch = np.ceil(usage.sequences / settings.sequences_per_step)
             planned = settings.epochs * epoch
         steps, check_every = self.task.options.max_steps or planned, int(np.clip(epoch, 30, 300))
         adaptive = not settings.sequences_per_step

@@ -63,8 +63,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         return self.loss == "softmax" or (self.loss == "sampled_softmax" and many)
 
 
+# The paper gives a rate of 0.01 and no optimiser. Under Adam, that rate collapses the model to popularity.
 _PAPER_SIZES = Settings(
-    width=128, heads=8, hidden=8, length=100, dropout=0.1, learning_rate=0.01, sequences_per_step=64, epochs=10
+    width=128, heads=8, hidden=8, length=100, dropout=0.1, learning_rate=0.001, sequences_per_step=64, epochs=10
 )
 _PUBLISHED = {
     "afra_paper": replace(

@@ -47,11 +47,15 @@ class Stage:
     def __init__(self, folder):
         self.folder, self.rules, self.asked = folder, {}, {}
 
-    def export(self, rule, kind="afra", learned_until=None, entities=("outfit", "article"), **training):
+    def export(
+        self, rule, kind="afra", learned_until=None, entities=("outfit", "article"), leave_last=False, **training
+    ):
         path = self.folder / f"model-{len(self.rules)}"
         self.rules[str(path)], self.asked[path] = rule, Counter()
         card = {"name": kind, "kind": kind, "entities": list(entities), "context": [], "filters": [], "settings": {}}
-        write_card(path, ModelCard(**card, learned_until=learned_until, training=Training(**training)))
+        write_card(
+            path, ModelCard(**card, learned_until=learned_until, leave_last=leave_last, training=Training(**training))
+        )
         return path
 
 

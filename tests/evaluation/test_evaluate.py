@@ -5,6 +5,7 @@ from statistics import fmean
 
 import numpy as np
 import pandas as pd
+import msgspec
 import pytest
 import tensorflow as tf
 from apache_beam import Pipeline
@@ -17,6 +18,7 @@ from afra.components.evaluator.evaluate import check_export, evaluate
 from afra.components.records import read_blocks
 from afra.components.trainer.train import train
 from afra.schemas.dataset import Dataset
+from afra.schemas.config import Split
 from afra.schemas.errors import AfraError, InputError
 from afra.schemas.metrics import read_metrics
 from afra.schemas.sequences import Part
@@ -202,6 +204,14 @@ def test_a_twin_is_not_compared_on_cases_that_it_has_learned(shop, stage):
     )
     assert models["whole"].blessed
     assert "not compared" in models["whole"].reason
+
+
+def test_two_leave_last_runs_are_compared_on_every_case(shop, stage):
+    config = msgspec.structs.replace(shop.config, split=Split(leave_last=True))
+    models = {"m": stage.export(successor), "popularity": stage.export(popular, "popularity")}
+    twins = {"m": stage.export(successor, learned_until=TEST_DAY + DAY, leave_last=True)}
+    model = evaluate(config, shop.dataset, models, twins, stage.folder / "out").models["m"]
+    assert model.against_served["all"].cases == model.realtime["all"]["cases"]
 
 
 def refusing(request):

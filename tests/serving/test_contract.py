@@ -1,6 +1,7 @@
 """Every kind of model answers the same requests by the same rules."""
 
 import ctypes
+from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from pathlib import Path
 
@@ -162,12 +163,21 @@ def test_any_valid_request_gets_a_valid_list_whatever_its_batch(model, batch):
         assert dict(alone) == pytest.approx(dict(together), rel=1e-3)
 
 
+def test_calls_at_the_same_time_get_their_own_answers(model):
+    histories = [{"item_id": ["o1"] * n, "entity": ["outfit"] * n, "now": NOW} for n in range(8)]
+    calls = [[model.encode(history)] * (1 + 30 * n) for n, history in enumerate(histories)]
+    alone = [model.run(call)[1] for call in calls]
+    with ThreadPoolExecutor(4) as pool:
+        for (_, scores), expected in zip(pool.map(model.run, calls * 15), alone * 15, strict=True):
+            np.testing.assert_allclose(scores, expected, rtol=1e-4)
+
+
 def test_the_cpp_loader_takes_the_export_and_it_holds_stock_operations_only(model):
     graph = (
         saved_model_pb2.SavedModel.FromString((model.folder / "saved_model.pb").read_bytes()).meta_graphs[0].graph_def
     )
     nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
-    assert not [node.op for node in nodes if "PyFunc" in node.op or "Xla" in node.op]
+    assert not [node.op for node in nodes if any(word in node.op for word in ("PyFunc", "Xla", "FusedBatchNorm"))]
     library = ctypes.CDLL(str(Path(tf.__file__).parent / "libtensorflow_cc.so.2"))
 
     def call(name, *arguments):
