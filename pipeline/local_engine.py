@@ -1,5 +1,6 @@
 """TFX's local runner, with progress for each step and the cache on for only some."""
 
+import gc
 import logging
 import re
 import time
@@ -51,6 +52,7 @@ class _Runner(LocalDagRunner):
             node.pipeline_node.execution_options.caching_options.enable_cache = step in self._cacheable
             log.info("[%d/%d] %s", number, len(pipeline.nodes), step)
             super().run_with_ir(_alone(pipeline, node))
+            gc.collect()  # TensorFlow's graphs hold a step's tables in cycles, and the next step needs the memory
             state = self._last_state()
             if state == Execution.CACHED:
                 log.info("%s is reused from an earlier run", step)

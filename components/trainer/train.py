@@ -1,5 +1,6 @@
 """The three ways to make a model: train it, catch it up on the held-out events, or give it today's catalogue."""
 
+import gc
 import logging
 import time
 from collections.abc import Iterator, Sequence
@@ -127,6 +128,7 @@ def _warm_learner(task: Task, harness: Harness, models: Sequence[UPath]) -> tupl
 
 def _finish(learner: Learner, name: str, training: Training, destination: UPath, leave_last: bool = False) -> ModelCard:
     task, harness = learner.task, learner.harness
+    gc.collect()  # the step's graph holds the optimiser's tables in a cycle
     card = ModelCard(
         name=name,
         kind=task.options.kind,

@@ -83,8 +83,10 @@ class ItemEncoder(KeyedTable):
 
     def table(self, items: np.ndarray, then: Any = tf.identity) -> np.ndarray:
         """These items' embeddings, passed through `then`, a part at a time."""
-        parts = (items[start : start + EXPORT_ITEMS] for start in range(0, len(items), EXPORT_ITEMS))
-        return np.concatenate([then(self.call(self.describe(part))).numpy() for part in parts])
+        result = np.zeros((len(items), then(tf.zeros([1, self.width])).shape[1]), np.float32)
+        for start in range(0, len(items), EXPORT_ITEMS):
+            result[start : start + EXPORT_ITEMS] = then(self.call(self.describe(items[start : start + EXPORT_ITEMS])))
+        return result
 
 
 class Numbering:

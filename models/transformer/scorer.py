@@ -26,7 +26,8 @@ class TransformerScorer(Scorer):
         super().__init__()
         self.window, self.encoder = settings.length, network.encoder
         inputs = network.input_table(np.arange(len(embeddings)))
-        self.vectors = frozen(embeddings * INPUT_SCALE if inputs is None else inputs)
+        self.vectors = frozen(embeddings if inputs is None else inputs)
+        self._scale = INPUT_SCALE if inputs is None else 1.0
         self.outputs, self.prior = frozen(embeddings[1 : len(prior) + 1]), frozen(prior)
         self.successions = successions and (
             frozen(successions.items, tf.int32),
@@ -60,7 +61,7 @@ class TransformerScorer(Scorer):
             context=queries.context,
             age=tf.zeros_like(queries.events),
         )
-        items = tf.gather(self.vectors, self.encoder.input_items(events))
+        items = tf.gather(self.vectors, self.encoder.input_items(events)) * self._scale
         return self.encoder(items, events, 1), queries.item[:, :-1]
 
     def score(self, encoded: tuple[Encoded, tf.Tensor], columns: Columns) -> tf.Tensor:
