@@ -13,7 +13,7 @@ from afra.schemas.catalogue import NO_TIME
 from afra.schemas.sequences import DAY
 from afra.serving.filters import Filters
 from afra.serving.history import queries
-from afra.serving.ranking import INELIGIBLE, best, best_without_runs, eligible
+from afra.serving.ranking import INELIGIBLE, best, best_without_runs, eligible, never_rising
 from afra.serving.requests import Listed, RequestReader, Requests
 from afra.serving.similarity import Similarity
 
@@ -133,9 +133,8 @@ class ServingGraph(tf.Module):
         flat = picks + (tf.range(tf.size(k)) * columns.count)[:, None]
         kept = eligible(tf.gather(tf.reshape(scores, [-1]), flat)) & (tf.range(count) < k[:, None])
         shares = tf.where(kept, tf.gather(tf.reshape(tf.nn.softmax(scores), [-1]), flat), 0.0)
-        if self._max_run:  # an item that was moved down takes the score above it, so that the list stays best first
-            above = tf.range(count)[:, None] >= tf.range(count)
-            shares = tf.reduce_min(tf.where(above, shares[:, None, :], 1.0), 2)
+        if self._max_run:
+            shares = never_rising(shares)
         margin = [[0, 0], [0, largest - count]]
         rows = tf.pad(tf.where(kept, columns.rows(picks), self._items), margin, constant_values=self._items)
         return tf.gather(self.ids, rows), tf.pad(shares, margin)

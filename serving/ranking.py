@@ -2,6 +2,8 @@
 
 import tensorflow as tf
 
+from afra.schemas.request import MAX_K
+
 INELIGIBLE = -1e30
 
 
@@ -24,8 +26,9 @@ def best_without_runs(scores: tf.Tensor, k: tf.Tensor, groups: tf.Tensor, longes
 
     def pick(place: tf.Tensor, left: tf.Tensor, group: tf.Tensor, run: tf.Tensor, picks: tf.TensorArray) -> tuple:
         barred = tf.equal(groups, tf.where((run >= longest) & (group >= 0), group, -2)[:, None])
-        other = tf.argmax(tf.where(barred, 2 * INELIGIBLE, left), 1, tf.int32)
-        usable = eligible(tf.gather(left, other, batch_dims=1))
+        allowed = tf.where(barred, INELIGIBLE, left)
+        other = tf.argmax(allowed, 1, tf.int32)
+        usable = eligible(tf.gather(allowed, other, batch_dims=1))
         column = tf.cond(
             tf.reduce_all(usable), lambda: other, lambda: tf.where(usable, other, tf.argmax(left, 1, tf.int32))
         )
@@ -41,3 +44,11 @@ def best_without_runs(scores: tf.Tensor, k: tf.Tensor, groups: tf.Tensor, longes
         tf.TensorArray(tf.int32, k, element_shape=[None]),
     )
     return tf.transpose(tf.while_loop(lambda place, *_: place < k, pick, start)[-1].stack())
+
+
+def never_rising(shares: tf.Tensor) -> tf.Tensor:
+    """Each list's running minimum, by doubling the reach. An item that was moved down takes the score above it."""
+    for power in range(MAX_K.bit_length()):
+        earlier = tf.pad(shares, [[0, 0], [2**power, 0]], constant_values=1.0)
+        shares = tf.minimum(shares, earlier[:, : tf.shape(shares)[1]])
+    return shares

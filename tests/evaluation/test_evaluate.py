@@ -3,9 +3,9 @@ import shutil
 from itertools import groupby
 from statistics import fmean
 
+import msgspec
 import numpy as np
 import pandas as pd
-import msgspec
 import pytest
 import tensorflow as tf
 from apache_beam import Pipeline
@@ -17,8 +17,8 @@ from afra.components.evaluator import panel, scoring
 from afra.components.evaluator.evaluate import check_export, evaluate
 from afra.components.records import read_blocks
 from afra.components.trainer.train import train
-from afra.schemas.dataset import Dataset
 from afra.schemas.config import Split
+from afra.schemas.dataset import Dataset
 from afra.schemas.errors import AfraError, InputError
 from afra.schemas.metrics import read_metrics
 from afra.schemas.sequences import Part

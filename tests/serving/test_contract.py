@@ -68,7 +68,7 @@ def test_lists_are_padded_to_the_largest_k(model):
 
 def test_filters_apply_before_top_k(model):
     assert set(ask(model, k=10, filter=["style=casual"], **HISTORY)) == {f"o{n}" for n in range(0, 38, 4)}
-    both = ask(model, filter=["style=casual", "style=sport", "creator=c0"])
+    both = ask(model, filter=["style=casual", "style=sport", "style=sport", "creator=c0"])
     assert set(both) == {"o0", "o2", "o4", "o6"}
     assert ask(model, filter=["style=unheard of"]) == {}
 
@@ -207,4 +207,7 @@ def test_the_configs_rules_for_seen_items_runs_and_age(tmp_path):
     assert max(len(list(run)) for _, run in groupby(int(item[1:]) // 8 for item in scores)) == 2
     assert np.all(np.diff(list(scores.values())) <= 0)
     assert len(ask(model, filter=["creator=c1"])) == 8  # a run is better than a short list
+    unlimited = trained(tmp_path / "unlimited", quick("popularity"))
+    one_creator = {"candidates": [f"o{n}" for n in range(8, 16)], "half_life_days": 0}
+    assert list(ask(model, **one_creator)) == list(ask(unlimited, **one_creator))  # and it stays best first
     assert next(iter(ask(model, half_life_days=0))) != next(iter(ask(model)))
