@@ -22,6 +22,7 @@ WARM_UP_STEPS = 30
 COOL_DOWN = 0.4  # the last share of the budget, over which the rate falls to zero
 FINISH = 0.12  # the last share of the budget, which learns from the validation users too
 PATIENCE_CHECKS = 3
+PATIENCE_STEPS = 300  # a model without a prior can lie flat for the first hundred steps, and then learn
 PATIENCE_SHARE = 0.7  # of the steps so far, unless validation is clearly falling
 MIN_GAIN, CLEAR_FALL = 1.001, 0.992
 AVERAGE_SHARE = 0.15  # the running average spans this share of the steps so far
@@ -146,7 +147,7 @@ class Loop:
         return not near or near[-1] is self._validated()[-1]
 
     def _stalled(self) -> bool:
-        if not (near := self._near_best()):
+        if self._record.steps < PATIENCE_STEPS or not (near := self._near_best()):
             return False
         later = [point for point in self._validated() if point.step > near[0].step]
         if len(later) < PATIENCE_CHECKS:

@@ -30,7 +30,11 @@ HISTORY = {"item_id": ["a1", "o5", "a9"], "entity": ["article", "outfit", "artic
 def quick(kind):
     options: type[ModelOptions] = KINDS[kind].options
     small = {"width": 16, "layers": 1, "length": 8} if issubclass(options, TransformerOptions) else {}
-    return {"kind": kind, **small, **({"max_steps": 80} if issubclass(options, NeuralOptions) else {})}
+    return {
+        "kind": kind,
+        **small,
+        **({"max_steps": 500 if kind == "mars" else 80} if issubclass(options, NeuralOptions) else {}),
+    }
 
 
 def trained(folder, options, **recommend):
