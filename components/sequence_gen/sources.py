@@ -6,7 +6,6 @@ import errno
 import io
 import itertools
 import re
-import shutil
 import tempfile
 import unicodedata
 import zipfile
@@ -29,6 +28,7 @@ from afra.schemas.errors import InputError
 
 MAX_LINE = 2**21  # bytes
 HEADER_WITHIN = 50  # lines
+_OPENING_QUOTE = re.compile(r'[,;\t|\n]"[^",;|\s]')
 _CSV = f"""quote='"', escape='"', comment='', header=true, max_line_size={MAX_LINE}, hive_partitioning=false"""
 
 
@@ -113,8 +113,8 @@ def _open(
         head = list(itertools.islice(iter(lambda: text.readline(MAX_LINE), ""), HEADER_WITHIN))
         if not "".join(head).strip():
             return Source(file, database, "", [])
-        output.writelines(head)
-        shutil.copyfileobj(text, output, 2**20)
+        blocks = itertools.chain(head, iter(lambda: text.read(MAX_LINE) + text.readline(MAX_LINE), ""))
+        output.writelines(_bounded_rows(blocks, file) if form == "csv" else blocks)
     if form == "jsonl":
         relation = f"read_json_objects({path}, maximum_object_size={MAX_LINE}, hive_partitioning=false)"
         keys = database.execute(f"SELECT DISTINCT unnest(json_keys(json)) FROM {relation} ORDER BY 1").fetchall()
@@ -129,6 +129,21 @@ def _open(
     columns = [(name, unpadded.format(n), "VARCHAR") for n, name in enumerate(names)]
     filled = f"coalesce({', '.join(f'c{n}' for n in range(len(names)))}) IS NOT NULL"
     return Source(file, database, f"read_csv({path}, {_CSV}, {options}) WHERE {filled}", columns, separator, skip)
+
+
+def _bounded_rows(blocks: Iterable[str], file: UPath) -> Iterator[str]:
+    """DuckDB refuses a row a little too long, but passes over one longer than its buffer without a word."""
+    lines, open_at = 0, None
+    for block in blocks:
+        if (last := block.rfind('"')) >= 0:
+            opens = _OPENING_QUOTE.fullmatch((block[last - 1] if last else "\n") + block[last : last + 2])
+            open_at = lines + block.count("\n", 0, last) + 1 if opens else None
+        elif open_at and len(block) >= MAX_LINE:
+            raise InputError(f"{file}, line {open_at:,}: a quote never closes")
+        lines += block.count("\n")
+        if len(block) >= MAX_LINE and "\n" not in block[-MAX_LINE:]:
+            raise InputError(f"{file}, line {lines + 1:,} is past the maximum line size of {MAX_LINE:,} bytes")
+        yield block
 
 
 @contextmanager

@@ -176,3 +176,12 @@ def test_a_broken_file_gets_a_message_with_its_name(tmp_path, name, content, mes
     with pytest.raises(InputError, match=message) as error:
         read(tmp_path / name)
     assert str(tmp_path / name) in str(error.value)
+
+
+@pytest.mark.parametrize("before", [0, 100])
+@pytest.mark.parametrize("row", ["7,{long}", '7,"never closed\n{many}'])
+def test_a_row_longer_than_the_readers_buffer_is_refused_and_not_passed_over(tmp_path, before, row):
+    row = row.format(long="x" * 40_000_000, many="8,an ordinary brand name\n" * 2_000_000)
+    (tmp_path / "t.csv").write_text("item_id,brand\n" + "1,a\n" * before + row + "\n2,b\n")
+    with pytest.raises(InputError, match="line|cannot be read"):
+        read(tmp_path / "t.csv")
