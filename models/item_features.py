@@ -53,12 +53,14 @@ class ItemFeatures:
         found = (name for entity in catalogue.entities for name in entity.table.column_names if ":" in name)
         names = [name for name in dict.fromkeys(found) if columns is None or name in columns]
         edges = {f"edges/{name}": _edges(catalogue, name, previous) for name in names if name.startswith("numeric:")}
-        blocks = [_id_block(catalogue, usage, ids, members)]
+        holds = membership(catalogue) if members else None
+        blocks = [_id_block(catalogue, usage, ids, holds)]
         blocks += [_column_block(catalogue, name, edges.get(f"edges/{name}")) for name in names]
         bags = sparse.hstack([block for block, _ in blocks], format="csr", dtype=np.float32)
         dense = _vectors(catalogue) if vectors else np.zeros((catalogue.size, 0), np.float32)
-        if members:
-            bags, dense = with_members(catalogue, bags), with_members(catalogue, dense)
+        if holds is not None:
+            mean = normalize(holds, "l1")
+            bags, dense = _with_members(mean, bags), _with_members(mean, dense)
         starts = np.cumsum([0, *(len(keys) for _, keys in blocks)])
         return ItemFeatures(bags, np.concatenate([keys for _, keys in blocks]), [ID, *names], starts, dense, edges)
 
@@ -73,9 +75,8 @@ def membership(catalogue: Catalogue) -> sparse.csr_matrix:
     return _indicator(np.concatenate(parents), np.concatenate(members), (catalogue.size, catalogue.size))
 
 
-def with_members(catalogue: Catalogue, own: sparse.csr_matrix | np.ndarray) -> sparse.csr_matrix | np.ndarray:
+def _with_members(mean: sparse.csr_matrix, own: sparse.csr_matrix | np.ndarray) -> sparse.csr_matrix | np.ndarray:
     """Adds to each item's row the mean of its members' rows, to any depth."""
-    mean = normalize(membership(catalogue), "l1")
     reach, total = mean, own
     while reach.nnz:
         total, reach = total + reach @ own, reach @ mean
@@ -86,11 +87,13 @@ def _indicator(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) ->
     return sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, columns)), shape)
 
 
-def _id_block(catalogue: Catalogue, usage: Usage, ids: str, members: bool) -> tuple[sparse.csr_matrix, np.ndarray]:
+def _id_block(
+    catalogue: Catalogue, usage: Usage, ids: str, holds: sparse.csr_matrix | None
+) -> tuple[sparse.csr_matrix, np.ndarray]:
     mentions = usage.events.astype(np.float64)
-    if members:
+    if holds is not None:
         # A member that nobody clicked still links the items that hold it.
-        mentions += np.maximum(membership(catalogue).getnnz(axis=0) - 1, 0)
+        mentions += np.maximum(holds.getnnz(axis=0) - 1, 0)
     if ids == "featureless":
         for entity, first in zip(catalogue.entities, catalogue.first_numbers, strict=False):
             if entity.member_entity or entity.columns("categorical") or entity.columns("numeric"):

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 LARGE_CATALOGUE = 100_000
+MAX_AGE = 2**30  # of an event in a row, in seconds, so that differences fit 32 bits
 
 
 class Queries(NamedTuple):

@@ -3,10 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
-from afra.models.scorer import Queries
+from afra.models.scorer import MAX_AGE, Queries
 from afra.serving.requests import Listed, Requests
-
-MAX_AGE = 2**30  # seconds, so that differences fit 32 bits
 
 
 def queries(

@@ -116,7 +116,8 @@ def _warm_learner(task: Task, harness: Harness, models: Sequence[UPath]) -> tupl
     wanted = msgspec.structs.asdict(task.options).keys() - set(_NOT_SHAPING)
     for model in models:
         card = read_card(model)
-        same = all(getattr(_options_of(card), key, None) == getattr(task.options, key) for key in wanted)
+        earlier = _options_of(card)
+        same = all(getattr(earlier, key, None) == getattr(task.options, key) for key in wanted)
         if same and card.learned_until is not None and card.learned_until <= task.usage.last_time:
             try:
                 return learner_class(task.options)(task, read_state(model / STATE), harness), card.learned_until

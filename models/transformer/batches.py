@@ -10,6 +10,7 @@ from afra.models.neural.item_encoder import Batch, Numbering
 from afra.models.neural.negatives import Negatives
 from afra.models.neural.padding import padded
 from afra.models.neural.rows import MAX_POSITIONS, Rows, by_history, packed, spans, windows
+from afra.models.scorer import MAX_AGE
 from afra.models.transformer.blocks import HIDDEN
 from afra.models.transformer.encoder import WEEK
 from afra.models.transformer.network import TransformerNetwork
@@ -20,7 +21,6 @@ MASKED_SHARE = 0.3
 MAX_SKIPPED = 512  # of a user's latest items
 VALIDATION_ITEMS = 20_000
 VALIDATION_ROWS = 512
-MAX_SECONDS = 2**30
 
 
 class Batcher:
@@ -110,7 +110,7 @@ class Batcher:
         events = {
             "item": self._outputs.add(items),
             "action": np.where(given(len(items), 1), chunk.action[rows.event], 0),
-            "time": np.clip(chunk.time[rows.event] - reference[:, None], -MAX_SECONDS, 0),
+            "time": np.clip(chunk.time[rows.event] - reference[:, None], -MAX_AGE, 0),
             "reach": rows.reach,
             "position": chunk.position[rows.event],
             "week_second": reference % WEEK,
