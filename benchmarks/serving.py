@@ -1,8 +1,9 @@
-"""How fast pushed models answer: through the SavedModel, in batch lists, and through `afra serve`.
+"""How fast a run's models answer: one request, the test cases, every user's list, and through `afra serve`.
 
-    python benchmarks/serving.py OUTPUT CONFIG [--seconds 60]
+    python benchmarks/serving.py OUTPUT CONFIG [--seconds 60] [--peer PYTHON]
 
-OUTPUT is the output folder of a run of CONFIG. Run nothing else meanwhile.
+OUTPUT is the output folder of a run of CONFIG. PYTHON is that of an environment with RecTools, which is then timed on
+the same log at width 64. Loading a model is timed apart, for it and for us. Run nothing else meanwhile.
 """
 
 import argparse
@@ -14,29 +15,33 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import aiohttp
 import numpy as np
+from peer import run_peer
 from upath import UPath
 
+from afra.components.asking import RequestWriter
 from afra.components.batch.lists import write_lists
+from afra.components.evaluator.panel import Panel
+from afra.components.records import read_blocks
 from afra.components.sequence_gen.generate import generate
+from afra.models.scorer import LARGE_CATALOGUE
 from afra.schemas.config_file import load_config
 from afra.schemas.dataset import Dataset
+from afra.schemas.sequences import Part, Sequences
 from afra.serving.client import Recommender
 
 EVENTS, CLIENTS, CALLS = 100, 16, 500
+CASES, EXACT_CASES, MOST_USERS = 6_500, 200, 30_000
+PEER_LENGTH = 64
 
 
 def median_ms(call: Callable[[], object], calls: int = CALLS) -> float:
     call()
-    took = []
-    for _ in range(calls):
-        started = time.perf_counter()
-        call()
-        took.append(time.perf_counter() - started)
-    return 1000 * float(np.median(took))
+    return 1000 * float(np.median([seconds_of(call) for _ in range(calls)]))
 
 
 def request_for(dataset: Dataset) -> dict:
@@ -78,26 +83,59 @@ def through_rest(model: Path, request: dict, seconds: float) -> dict:
             server.terminate()
 
 
+def seconds_of(call: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
+
+
+def in_process(path: Path, dataset: Dataset, users: int) -> dict:
+    catalogue, started = dataset.catalogue, time.perf_counter()
+    model = Recommender(path)
+    message = [model.encode(request_for(dataset))]
+    model.run(message)
+    figures = {"load_seconds": time.perf_counter() - started, "request_ms": median_ms(lambda: model.run(message))}
+    events = Sequences.join(list(read_blocks(dataset.record_files[:1])))
+    cases = np.flatnonzero(events.target & (events.part == Part.TEST))[:CASES]
+    writer, panel = RequestWriter(catalogue), Panel({"model": path}, catalogue.target)
+    panel.ask(message)
+    figures["cases_per_second"] = len(cases) / seconds_of(lambda: panel.ask(writer.requests(events, cases)))
+    if len(catalogue.target) > LARGE_CATALOGUE:
+        figures["share_of_exact_top"] = share_of_exact_top(model, list(writer.requests(events, cases[:EXACT_CASES])))
+    if users <= MOST_USERS:
+        lists = partial(write_lists, model, dataset, dataset.folder / "lists.parquet")
+        figures["lists_per_second"] = users / median_ms(lists, 3) * 1000
+    return figures
+
+
+def share_of_exact_top(model: Recommender, requests: list[bytes]) -> float:
+    """A half-life makes the graph score every item, and one this long changes no score."""
+    exactly = model.encode({"half_life_days": 10**9})
+    short, exact = (model.run([request + extra for request in requests])[0] for extra in (b"", exactly))
+    return float(np.mean([np.isin(theirs, ours).mean() for ours, theirs in zip(short, exact, strict=True)]))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("output", type=Path)
-    parser.add_argument("config")
-    parser.add_argument("--seconds", type=float, default=60, help=f"of {CLIENTS} clients on the first model")
+    parser.add_argument("config", type=Path)
+    parser.add_argument(
+        "--seconds", type=float, default=60, help=f"of {CLIENTS} clients on the first model; 0 for none"
+    )
+    parser.add_argument("--peer", metavar="PYTHON")
     arguments = parser.parse_args()
-    config = load_config(arguments.config)
     with tempfile.TemporaryDirectory() as folder:
-        dataset = Dataset(UPath(folder, "dataset"))
-        users, request = generate(config, dataset).users, request_for(dataset)
+        dataset = Dataset(UPath(folder))
+        users = generate(load_config(arguments.config), dataset).users
         for number, path in enumerate(sorted((arguments.output / "evaluated").iterdir())):
-            model = Recommender(path)
-            message = [model.encode(request)]
-            figures = {"model": path.name, "request_ms": median_ms(lambda m=model, one=message: m.run(one))}
-            if number == 0:
-                started = time.perf_counter()
-                write_lists(UPath(path), dataset, UPath(folder, "lists.parquet"), 30)
-                figures["lists_per_second"] = users / (time.perf_counter() - started)
-                figures |= through_rest(path, request, arguments.seconds)
+            figures = {"model": path.name, **in_process(path, dataset, users)}
+            if number == 0 and arguments.seconds:
+                figures |= through_rest(path, request_for(dataset), arguments.seconds)
             print(json.dumps(figures), flush=True)
+    if arguments.peer:
+        peer = run_peer(arguments.peer, arguments.config, {"session_max_len": PEER_LENGTH}, 3, points=1)
+        figures = {"request_ms": peer["request_ms"], "lists_per_second": peer["curve"][0]["users_per_second"]}
+        print(json.dumps({"model": "RecTools", **figures}))
 
 
 if __name__ == "__main__":

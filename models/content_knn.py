@@ -29,6 +29,9 @@ class ContentKnnScorer(PopularityScorer):
         self.images, self.member_images = frozen(images), frozen(images[members])
         self.newest, self.mean = frozen(newest, tf.int32), frozen(parts[:, members].toarray().T)
 
+    def lifted(self, encoded: Queries) -> tf.Tensor:
+        return self.newest
+
     def score(self, encoded: Queries, columns: Columns) -> tf.Tensor:
         history = tf.gather(self.images, encoded.item)
         has_vector = tf.reduce_any(tf.not_equal(history, 0.0), -1)

@@ -29,6 +29,7 @@ MAX_CONTEXT_IDS = 500_000  # of entities that are not recommended; rarer items a
 class ItemFeatures:
     bags: sparse.csr_matrix  # [item numbers, tokens]
     keys: np.ndarray  # [tokens]
+    mentions: np.ndarray  # [id tokens, which come first] how much there is to learn each from
     fields: list[str]  # "id", then the columns
     field_starts: np.ndarray  # each field's first token, and then the number of tokens
     vectors: np.ndarray  # [item numbers, any]
@@ -54,7 +55,9 @@ class ItemFeatures:
         names = [name for name in dict.fromkeys(found) if columns is None or name in columns]
         edges = {f"edges/{name}": _edges(catalogue, name, previous) for name in names if name.startswith("numeric:")}
         holds = membership(catalogue) if members else None
-        blocks = [_id_block(catalogue, usage, ids, holds)]
+        mentions = _mentions(catalogue, usage, ids, holds)
+        named = np.flatnonzero(mentions)
+        blocks = [(_indicator(named, np.arange(len(named)), (catalogue.size, len(named))), usage.keys[named])]
         blocks += [_column_block(catalogue, name, edges.get(f"edges/{name}")) for name in names]
         bags = sparse.hstack([block for block, _ in blocks], format="csr", dtype=np.float32)
         dense = _vectors(catalogue) if vectors else np.zeros((catalogue.size, 0), np.float32)
@@ -62,7 +65,8 @@ class ItemFeatures:
             mean = normalize(holds, "l1")
             bags, dense = _with_members(mean, bags), _with_members(mean, dense)
         starts = np.cumsum([0, *(len(keys) for _, keys in blocks)])
-        return ItemFeatures(bags, np.concatenate([keys for _, keys in blocks]), [ID, *names], starts, dense, edges)
+        keys = np.concatenate([keys for _, keys in blocks])
+        return ItemFeatures(bags, keys, mentions[named], [ID, *names], starts, dense, edges)
 
 
 def membership(catalogue: Catalogue) -> sparse.csr_matrix:
@@ -87,9 +91,8 @@ def _indicator(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) ->
     return sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, columns)), shape)
 
 
-def _id_block(
-    catalogue: Catalogue, usage: Usage, ids: str, holds: sparse.csr_matrix | None
-) -> tuple[sparse.csr_matrix, np.ndarray]:
+def _mentions(catalogue: Catalogue, usage: Usage, ids: str, holds: sparse.csr_matrix | None) -> np.ndarray:
+    """Per item number; 0 for an item that gets no id token."""
     mentions = usage.events.astype(np.float64)
     if holds is not None:
         # A member that nobody clicked still links the items that hold it.
@@ -101,8 +104,7 @@ def _id_block(
     mentions[0] = 0
     others = mentions[catalogue.first_numbers[1] :]
     others[np.argsort(-others, kind="stable")[MAX_CONTEXT_IDS:]] = 0
-    items = np.flatnonzero(mentions)
-    return _indicator(items, np.arange(len(items)), (catalogue.size, len(items))), usage.keys[items]
+    return mentions
 
 
 def _column_block(catalogue: Catalogue, name: str, edges: np.ndarray | None) -> tuple[sparse.csr_matrix, np.ndarray]:

@@ -27,11 +27,16 @@ class ItemKnnScorer(PopularityScorer):
         super().__init__(shares, vectors)
         self.neighbours, self.cosines = frozen(neighbours.items, tf.int32), frozen(neighbours.strengths)
 
+    def lifted(self, encoded: Queries) -> tf.Tensor:
+        return self._of_history(self.neighbours, encoded)
+
+    def _of_history(self, table: tf.Tensor, encoded: Queries) -> tf.Tensor:
+        items = tf.where(encoded.item < table.shape[0], encoded.item, 0)
+        return tf.reshape(tf.gather(table, items), [tf.size(encoded.events), tf.shape(items)[1] * NEIGHBOURS])
+
     def score(self, encoded: Queries, columns: Columns) -> tf.Tensor:
-        items, batch = tf.where(encoded.item <= columns.total, encoded.item, 0), tf.size(encoded.events)
-        neighbours = tf.reshape(tf.gather(self.neighbours, items), [batch, tf.shape(items)[1] * NEIGHBOURS])
         fallback = FALLBACK_WEIGHT * tf.exp(super().score(encoded, columns))
-        return tf.math.log(columns.add_per_row(fallback, neighbours, tf.gather(self.cosines, items)))
+        return tf.math.log(columns.add_per_row(fallback, self.lifted(encoded), self._of_history(self.cosines, encoded)))
 
 
 class ItemKnnLearner(PopularityLearner):

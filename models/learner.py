@@ -44,7 +44,7 @@ class Harness:
     half_layers: bool = False  # and for the layers' products, however narrow
     started: float = field(default_factory=time.monotonic)
     checkpoint: State | None = None
-    report: Callable[[CurvePoint, Callable[[], State]], None] = lambda point, checkpoint: None
+    report: Callable[[CurvePoint, Callable[[], State] | None], None] = lambda point, checkpoint: None
 
 
 class Learner(ABC):

@@ -7,18 +7,30 @@ from afra.models.keys import State, carry
 from afra.models.learner import Harness, Learner, Task
 from afra.models.log import Log
 from afra.models.relatedness import Relatedness
-from afra.models.scorer import Columns, Queries, Scorer, frozen
+from afra.models.scorer import LARGE_CATALOGUE, Columns, Queries, Scorer, frozen
 from afra.schemas.kinds import PopularityOptions
 from afra.schemas.model_card import Training
 from afra.schemas.sequences import DAY
 
 DEFAULT_DAYS = PopularityOptions(kind="popularity").days
+SHORTLISTED = 8_192
 
 
 class PopularityScorer(Scorer):
     def __init__(self, shares: np.ndarray, vectors: np.ndarray) -> None:
         super().__init__()
         self.log_shares, self.vectors = frozen(np.log(shares)), frozen(vectors, tf.float16)
+        large = len(shares) > LARGE_CATALOGUE
+        self.leaders = frozen(np.argsort(-shares, kind="stable")[:SHORTLISTED], tf.int32) if large else None
+
+    def lifted(self, encoded: Queries) -> tf.Tensor:
+        """The item numbers that may score above their popularity, with any zeros."""
+        return tf.zeros([0], tf.int32)
+
+    def shortlist(self, encoded: Queries) -> tf.Tensor | None:
+        if self.leaders is None:
+            return None
+        return tf.unique(tf.concat([self.leaders, tf.nn.relu(tf.reshape(self.lifted(encoded), [-1]) - 1)], 0)).y
 
     def score(self, encoded: Queries, columns: Columns) -> tf.Tensor:
         return tf.tile(columns.take(self.log_shares)[None], [tf.size(encoded.events), 1])

@@ -36,18 +36,33 @@ class Columns:
 
     def add(self, scores: tf.Tensor, requests: tf.Tensor, numbers: tf.Tensor, values: tf.Tensor | float) -> tf.Tensor:
         """Adds each value to its request's score for that item number. Items that are not columns are passed over."""
-        rows = tf.reshape(numbers, [-1]) - 1
-        if self.subset is None:
-            columns = tf.clip_by_value(rows, 0, self.total - 1)
-        else:
-            columns = tf.minimum(tf.unique(tf.concat([self.subset, rows], 0)).idx[self.count :], self.count - 1)
-        values = tf.where(tf.equal(self.rows(columns), rows), tf.reshape(values, [-1]), 0.0)
-        return tf.tensor_scatter_nd_add(scores, tf.stack([tf.reshape(requests, [-1]), columns], 1), values)
+        places, found = self._find(requests, numbers)
+        return tf.tensor_scatter_nd_add(scores, places, tf.where(found, values, 0.0))
 
     def add_per_row(self, scores: tf.Tensor, numbers: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         """The same for [batch, n] numbers and values."""
-        requests = tf.broadcast_to(tf.range(tf.shape(numbers)[0])[:, None], tf.shape(numbers))
-        return self.add(scores, requests, numbers, values)
+        return self.add(scores, _requests(numbers), numbers, values)
+
+    def set_per_row(self, scores: tf.Tensor, numbers: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+        """Replaces the scores instead. No row may name an item twice."""
+        places, found = self._find(_requests(numbers), numbers)
+        at = tf.where(found)
+        return tf.tensor_scatter_nd_update(scores, tf.gather_nd(places, at), tf.gather_nd(values, at))
+
+    def _find(self, requests: tf.Tensor, numbers: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each pair's place in the scores, and whether its item is a column at all."""
+        rows = numbers - 1
+        if self.subset is None:
+            columns = tf.nn.relu(rows)
+        else:
+            columns = tf.unique(tf.concat([self.subset, tf.reshape(rows, [-1])], 0)).idx[self.count :]
+            columns = tf.reshape(columns, tf.shape(rows))
+        columns = tf.minimum(columns, self.count - 1)
+        return tf.stack([requests, columns], -1), tf.equal(self.rows(columns), rows)
+
+
+def _requests(numbers: tf.Tensor) -> tf.Tensor:
+    return tf.broadcast_to(tf.range(tf.shape(numbers)[0])[:, None], tf.shape(numbers))
 
 
 class Scorer(tf.Module):

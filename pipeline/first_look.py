@@ -13,7 +13,7 @@ from afra.schemas.files import locate
 _SMALL = 2**24  # bytes that are read in less time than TFX takes to load
 
 
-def check_tables(config: Config) -> None:
+def look_first(config: Config) -> None:
     input_files(config)
     if _is_small(config.events.path, first_only=True):
         with TemporaryDirectory() as scratch:

@@ -10,10 +10,11 @@ from filelock import FileLock, Timeout
 
 from afra.components.digests import digest
 from afra.components.job import Job
+from afra.components.memory import share_one_heap
 from afra.components.output import Output, is_local, remove
 from afra.pipeline.cache_keys import cache_keys
 from afra.pipeline.failures import plain_failures
-from afra.pipeline.first_look import check_tables
+from afra.pipeline.first_look import look_first
 from afra.schemas.config import Config
 from afra.schemas.errors import InputError, RefusedError
 from afra.schemas.files import Location
@@ -25,7 +26,7 @@ log = logging.getLogger(__name__)
 def run_pipeline(config: Config, output: Location) -> Metrics:
     """Runs every step and returns the metrics. A refusal is no error here: each model's `blessed` tells."""
     job = Job.checked(config, output)
-    check_tables(config)
+    look_first(config)
     with plain_failures(), holding(job.output):
         with suppress(RefusedError):
             launch(job)
@@ -35,6 +36,7 @@ def run_pipeline(config: Config, output: Location) -> Metrics:
 def launch(job: Job) -> None:
     """The caller holds the output folder."""
     keys = cache_keys(job)
+    share_one_heap()
     log.info("Loading TensorFlow and TFX")
     from afra.pipeline.local_engine import run_steps
 

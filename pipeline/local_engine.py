@@ -1,6 +1,5 @@
 """TFX's local runner, with progress for each step and the cache on for only some."""
 
-import gc
 import logging
 import re
 import time
@@ -17,6 +16,7 @@ from tfx.orchestration.portable.runtime_parameter_utils import substitute_runtim
 from tfx.proto.orchestration import pipeline_pb2
 
 from afra.components.job import Job
+from afra.components.memory import release_memory
 from afra.pipeline.cache_keys import CacheKeys
 from afra.pipeline.dag import CACHEABLE, steps
 from afra.schemas.errors import AfraError
@@ -52,7 +52,7 @@ class _Runner(LocalDagRunner):
             node.pipeline_node.execution_options.caching_options.enable_cache = step in self._cacheable
             log.info("[%d/%d] %s", number, len(pipeline.nodes), step)
             super().run_with_ir(_alone(pipeline, node))
-            gc.collect()  # TensorFlow's graphs hold a step's tables in cycles, and the next step needs the memory
+            release_memory()
             state = self._last_state()
             if state == Execution.CACHED:
                 log.info("%s is reused from an earlier run", step)

@@ -41,9 +41,12 @@ def config_from_text(
     if not isinstance(raw, dict):
         raise InputError("expected a mapping with at least an `events` section")
     raw["models"] = raw.get("models") or dict.fromkeys(DEFAULT_MODELS)
+    known = [*_section(raw["models"], "models"), *models]
     for override in overrides:
         _override(raw, override)
     if models:
+        for name in _section(raw["models"], "models"):  # or a misspelt name would be dropped with those not picked
+            require(name, known, "--set models")
         raw["models"] = {name: _section(raw["models"], "models").get(name) for name in models}
     _anchor_paths(raw, folder)
     return parse_config(raw)

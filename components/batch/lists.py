@@ -33,7 +33,7 @@ _loaded: dict[str, Recommender] = {}  # by job: a worker in the caller's process
 
 
 def write_lists(
-    model: UPath,
+    model: UPath | Recommender,
     dataset: Dataset,
     destination: UPath,
     k: int = DEFAULT_K,
@@ -50,7 +50,7 @@ def write_lists(
     if own := sorted({*HISTORY_FIELDS, "k", "now"} & set(fields)):
         raise InputError(f"`{own[0]}` cannot be one of the fields that every user's request shares")
     now = int(time.time()) if now is None else now
-    recommender = Recommender(model)
+    recommender = model if isinstance(model, Recommender) else Recommender(model)
     recommender.recommend([{**fields, "k": k, "now": now}])  # a bad field is refused before a cluster starts
     trained, logged = recommender.card.entities, dataset.catalogue.names
     if len(trained + logged) > 2 and not (len(logged) > 1 and set(logged) <= set(trained)):

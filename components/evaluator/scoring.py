@@ -18,6 +18,7 @@ from afra.components.evaluator import list_properties
 from afra.components.evaluator.cases import Cases, find_cases
 from afra.components.evaluator.panel import Panel
 from afra.components.evaluator.tally import SAMPLES, Sample, Tally, count_ranks, ranks_of
+from afra.components.memory import release_memory, trim_heap
 from afra.components.records import read_blocks
 from afra.schemas.catalogue import NO_TIME
 from afra.schemas.dataset import Dataset
@@ -90,6 +91,7 @@ class _Score(beam.DoFn):
         self._writer = RequestWriter(self._catalogue)
         self._models, self._twins = Panel(contest.models, target), Panel(contest.twins, target)
         self._run_codes = list_properties.first_codes(target, contest.run_column) if contest.run_column else None
+        release_memory()  # a graph is copied many times as it loads
 
     def teardown(self) -> None:
         self._models = self._twins = Panel({}, self._catalogue.target)  # Beam outlives its jobs; the graphs should not
@@ -108,6 +110,7 @@ class _Score(beam.DoFn):
             self._score(cases)
             for name, message in self._models.failures.items():
                 raise AfraError(f"The export of {name} cannot answer the test cases: {message}")
+        trim_heap()
         return []  # one tally per bundle, not per file: it is as long as the catalogue
 
     def finish_bundle(self) -> Iterator[WindowedValue]:

@@ -1,9 +1,7 @@
 """Picks the tf.distribute strategy and the precision for the machine that the trainer finds itself on."""
 
-import ctypes
 import json
 import os
-import sys
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -11,11 +9,11 @@ from pathlib import Path
 import tensorflow as tf
 from joblib import cpu_count
 
+from afra.components.memory import keep_freed_blocks
 from afra.models.learner import Harness
 
 # A step's operations are too small to split well among cores. Two halves of the batch, side by side, split well.
 CPU_SHARDS = 2
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def harness_here() -> Harness:
@@ -45,10 +43,7 @@ def _cpu_has_bfloat16() -> bool:
 def _strategy() -> tf.distribute.Strategy:
     with suppress(RuntimeError):  # too late in a process that has run TensorFlow, which then trains more slowly
         tf.config.threading.set_intra_op_parallelism_threads(max(cpu_count() // CPU_SHARDS, 1))
-    if sys.platform == "linux":
-        # By default malloc hands each step's large blocks back to the system, and the next step faults them in again.
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**25)
-        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**29)
+    keep_freed_blocks()
     if os.environ.get("TPU_NAME") or tf.config.list_physical_devices("TPU"):
         resolver = tf.distribute.cluster_resolver.TPUClusterResolver(os.environ.get("TPU_NAME", "local"))
         tf.config.experimental_connect_to_cluster(resolver)

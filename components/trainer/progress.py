@@ -7,12 +7,14 @@ from collections.abc import Callable
 import tensorflow as tf
 from upath import UPath
 
+from afra.components.memory import trim_heap
 from afra.components.trainer.storage import read_state, write_state
 from afra.models.keys import State
 from afra.schemas.model_card import CurvePoint
 
 LOG_SECONDS = 10
 CHECKPOINT_SECONDS = 30
+CHECKPOINT_SHARE = 0.01  # of the time, at most
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +31,8 @@ class Progress:
         logger.info("%s: resuming from its checkpoint", self._name)
         return read_state(self._file)
 
-    def report(self, point: CurvePoint, checkpoint: Callable[[], State]) -> None:
+    def report(self, point: CurvePoint, checkpoint: Callable[[], State] | None) -> None:
+        trim_heap()
         with self._writer.as_default(step=point.step):
             tf.summary.scalar("loss", point.loss)
             if point.validation is not None:
@@ -39,6 +42,6 @@ class Progress:
             self._next_log = time.monotonic() + LOG_SECONDS
             score = "" if point.validation is None else f", validation NDCG {point.validation:.4f}"
             logger.info("%s: step %d, %.0f s, loss %.3f%s", self._name, point.step, point.seconds, point.loss, score)
-        if self._file and time.monotonic() >= self._next_checkpoint:
+        if checkpoint and self._file and (started := time.monotonic()) >= self._next_checkpoint:
             write_state(self._file, checkpoint())
-            self._next_checkpoint = time.monotonic() + CHECKPOINT_SECONDS
+            self._next_checkpoint = started + max(CHECKPOINT_SECONDS, (time.monotonic() - started) / CHECKPOINT_SHARE)

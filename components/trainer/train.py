@@ -1,6 +1,5 @@
 """The three ways to make a model: train it, catch it up on the held-out events, or give it today's catalogue."""
 
-import gc
 import logging
 import time
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ import msgspec
 import numpy as np
 from upath import UPath
 
+from afra.components.memory import release_memory
 from afra.components.records import read_blocks
 from afra.components.trainer.hardware import harness_here, is_chief
 from afra.components.trainer.progress import Progress
@@ -18,7 +18,6 @@ from afra.components.trainer.storage import STATE, read_state, write_model
 from afra.models.keys import State
 from afra.models.learner import Harness, Learner, Task
 from afra.models.log import Log
-from afra.models.neural.learner import NeuralLearner
 from afra.models.usage import Usage
 from afra.schemas.catalogue import Catalogue
 from afra.schemas.config import Config
@@ -28,13 +27,8 @@ from afra.schemas.kinds import KINDS, ModelOptions
 from afra.schemas.model_card import ModelCard, Training, read_card
 from afra.schemas.sequences import Part, Sequences
 
-_NOT_SHAPING = (
-    "max_seconds",
-    "max_steps",
-    "seed",
-    "warm_start",
-    "half_life_days",
-)  # options that may change under a warm start
+# Options that may change under a warm start.
+_NOT_SHAPING = ("max_seconds", "max_steps", "seed", "warm_start", "half_life_days")
 
 logger = logging.getLogger(__name__)
 
@@ -51,45 +45,40 @@ def train(
 ) -> ModelCard:
     """The evaluated model. It sees no test event, and starts warm only from a model that saw none either."""
     options, harness = config.models[name], harness_here()
-    learner_of = learner_class(options)
+    learner_class(options)  # imported before the clock starts
     progress = Progress(name, log_dir, checkpoint_dir)
     harness = replace(harness, started=time.monotonic(), checkpoint=progress.checkpoint())
     if is_chief(harness.strategy):
         harness = replace(harness, report=progress.report)
-    catalogue = dataset.catalogue.trained()
-    log = _log(dataset, catalogue, options, Part.TRAIN)
-    task = Task(catalogue, config.recommend, options, Usage.measure(log, catalogue))
+    task, log = _task_and_log(config, name, dataset, dataset.catalogue.trained(), Part.TRAIN)
     # With leave_last, held-out events lie all over the log, so any earlier model may have learned from some.
-    if warm := _warm_learner(task, harness, () if config.split.leave_last else warm_from):
-        learner, since = warm
-        training = learner.update(log, lambda chunk: chunk.time > since)
-        training.warm_started = True
-    else:
-        learner = learner_of(task, None, harness)
-        training = learner.fit(log)
+    state, training = _fit(task, log, harness, () if config.split.leave_last else warm_from)
     training.seconds = time.monotonic() - harness.started + training.resumed_seconds
     logger.info("%s: trained in %.0f s; %s", name, training.seconds, training.stopped_because)
-    return _finish(learner, name, training, destination, config.split.leave_last)
+    chief = destination if is_chief(harness.strategy) else None
+    return _finish(task, state, name, training, chief, config.split.leave_last)
 
 
 def catch_up(config: Config, name: str, dataset: Dataset, evaluated: UPath, destination: UPath) -> ModelCard:
     """The evaluated model, after a short run on the held-out events and their new items."""
-    options, catalogue = config.models[name], dataset.catalogue
-    log = _log(dataset, catalogue, options, Part.TEST)
-    task = Task(catalogue, config.recommend, options, Usage.measure(log, catalogue))
-    learner = learner_class(options)(task, read_state(evaluated / STATE), harness_here())
+    task, log = _task_and_log(config, name, dataset, dataset.catalogue, Part.TEST)
+    harness = harness_here()
+    learner = learner_class(task.options)(task, read_state(evaluated / STATE), harness)
     learner.update(log, lambda chunk: chunk.part != Part.TRAIN)
-    return _finish(learner, name, read_card(evaluated).training, destination)
+    state = learner.state() | task.usage.state()
+    del learner
+    return _finish(
+        task, state, name, read_card(evaluated).training, destination if is_chief(harness.strategy) else None
+    )
 
 
 def refresh(config: Config, name: str, dataset: Dataset, served: UPath, destination: UPath) -> ModelCard:
     """The served model, unchanged, over today's items, features and stock."""
     card, state, catalogue = read_card(served), read_state(served / STATE), dataset.catalogue
-    options = _options_of(card)
     if (card.entities, card.context) != (catalogue.names, list(catalogue.context)):
         raise InputError(f"{name} was trained with other entities or context columns; train it again")
-    task = Task(catalogue, config.recommend, options, Usage.restore(state, catalogue))
-    return _finish(learner_class(options)(task, state, Harness()), name, card.training, destination)
+    task = Task(catalogue, config.recommend, _options_of(card), Usage.restore(state, catalogue))
+    return _finish(task, state, name, card.training, destination)
 
 
 def learner_class(options: ModelOptions) -> type[Learner]:
@@ -100,13 +89,25 @@ def _options_of(card: ModelCard) -> ModelOptions:
     return msgspec.convert(card.options, KINDS[card.kind].options)
 
 
-def _log(dataset: Dataset, catalogue: Catalogue, options: ModelOptions, last_part: Part) -> Log:
-    files = dataset.record_files
+def _task_and_log(config: Config, name: str, dataset: Dataset, catalogue: Catalogue, until: Part) -> tuple[Task, Log]:
+    files, options = dataset.record_files, config.models[name]
 
     def read(rng: np.random.Generator | None) -> Iterator[Sequences]:
         return read_blocks(files if rng is None else rng.permutation(files).tolist())
 
-    return Log(read, catalogue, options.history, last_part)
+    log = Log(read, catalogue, options.history, until)
+    return Task(catalogue, config.recommend, options, Usage.measure(log, catalogue)), log
+
+
+def _fit(task: Task, log: Log, harness: Harness, warm_from: Sequence[UPath]) -> tuple[State, Training]:
+    if warm := _warm_learner(task, harness, warm_from):
+        learner, since = warm
+        training = learner.update(log, lambda chunk: chunk.time > since)
+        training.warm_started = True
+    else:
+        learner = learner_class(task.options)(task, None, harness)
+        training = learner.fit(log)
+    return learner.state() | task.usage.state(), training
 
 
 def _warm_learner(task: Task, harness: Harness, models: Sequence[UPath]) -> tuple[Learner, int] | None:
@@ -127,9 +128,13 @@ def _warm_learner(task: Task, harness: Harness, models: Sequence[UPath]) -> tupl
     return None
 
 
-def _finish(learner: Learner, name: str, training: Training, destination: UPath, leave_last: bool = False) -> ModelCard:
-    task, harness = learner.task, learner.harness
-    gc.collect()  # the step's graph holds the optimiser's tables in a cycle
+def _finish(
+    task: Task, state: State, name: str, training: Training, destination: UPath | None, leave_last: bool = False
+) -> ModelCard:
+    """Builds the model anew from its state, so that the export is the same plain CPU graph whatever trained it."""
+    release_memory()
+    learner = learner_class(task.options)(task, state, Harness())
+    state.clear()
     card = ModelCard(
         name=name,
         kind=task.options.kind,
@@ -142,11 +147,6 @@ def _finish(learner: Learner, name: str, training: Training, destination: UPath,
         leave_last=leave_last,
         training=training,
     )
-    replicas = harness.strategy.num_replicas_in_sync
-    if isinstance(learner, NeuralLearner) and (harness.compiled or harness.half_scores or replicas > 1):
-        # The export is built anew from the state, so that it is the same plain CPU graph whatever trained it.
-        state: State = learner.state() | task.usage.state()
-        learner = type(learner)(task, state, Harness())
-    if is_chief(harness.strategy):
+    if destination:
         write_model(learner, card, destination)
     return card

@@ -27,12 +27,14 @@ class ItemEncoder(KeyedTable):
         concatenate: bool = False,
         one_hot: bool = False,
         feature_weight: float = 1.0,
+        id_doubt: float = 0.0,
         compiled: bool = False,
     ) -> None:
         super().__init__(features.keys, width, deviation)
         self._features, self._compiled = features, compiled
         self._token_field = features.token_field
-        self._token_weight = np.where(self._token_field > 0, feature_weight, 1).astype(np.float32)
+        self._token_weight = np.full(len(features.keys), feature_weight, np.float32)
+        self._token_weight[: len(features.mentions)] = features.mentions / (features.mentions + id_doubt)
         self._slots = len(features.fields) if concatenate else 1
         self._few_tokens = len(features.keys) <= DENSE_TOKENS
         self.width = self._slots * width
@@ -51,7 +53,7 @@ class ItemEncoder(KeyedTable):
         owner, token = np.repeat(np.arange(len(items), dtype=np.int32), np.diff(bags.indptr)), bags.indices
         weight, field = bags.data * self._token_weight[token], self._token_field[token]
         if without_id is not None:
-            weight[without_id[owner] & (field == 0) & (weight >= 1)] = 0
+            weight[without_id[owner] & (field == 0) & (bags.data >= 1)] = 0
         slot = owner if self._slots == 1 else owner * self._slots + field
         batch = {"vector": self._features.vectors[items], "weight": weight}
         if not self._few_tokens:
@@ -81,9 +83,9 @@ class ItemEncoder(KeyedTable):
         embedded = tf.reshape(sums, [-1, self.width])
         return embedded if self.from_vector is None else embedded + self.from_vector(batch["vector"])
 
-    def table(self, items: np.ndarray, then: Any = tf.identity) -> np.ndarray:
+    def table(self, items: np.ndarray, then: Any = tf.identity, dtype: type = np.float32) -> np.ndarray:
         """These items' embeddings, passed through `then`, a part at a time."""
-        result = np.zeros((len(items), then(tf.zeros([1, self.width])).shape[1]), np.float32)
+        result: np.ndarray = np.zeros((len(items), then(tf.zeros([1, self.width])).shape[1]), dtype)
         for start in range(0, len(items), EXPORT_ITEMS):
             result[start : start + EXPORT_ITEMS] = then(self.call(self.describe(items[start : start + EXPORT_ITEMS])))
         return result

@@ -63,8 +63,8 @@ class NeuralLearner(Learner):
         default = math.inf if options.max_steps else max(1_200, self.task.usage.events.sum() * 600 / 1e6)
         return (1 - RESERVE) * (options.max_seconds or default)
 
-    def calibrate(self, learned: Iterator[Sequences], chunk: Sequences, cases: np.ndarray) -> None:
-        """Chooses on the validation cases whatever gradients do not. `learned` is the log without them."""
+    def calibrate(self, learned: Iterator[Sequences] | None, chunk: Sequences, cases: np.ndarray) -> None:
+        """Chooses on the validation cases whatever gradients do not. `learned` is the log less any held-out users."""
 
     def fit(self, log: Log) -> Training:
         first = next(log.chunks_with_validation())
@@ -77,7 +77,8 @@ class NeuralLearner(Learner):
         batches = self._stream(log, lambda chunk, _: self.learnable(chunk) & others(chunk))
         record = loop.fit(batches, self.validation_batches(first, cases) if len(cases) else [], len(held_users) > 0)
         if len(cases):
-            self.calibrate((chunk.where(others(chunk)) for chunk in log.chunks()), first, cases)
+            learned = (chunk.where(others(chunk)) for chunk in log.chunks())
+            self.calibrate(learned if len(held_users) else None, first, cases)
         if len(held_users):
             loop.finish(self._stream(log, lambda chunk, _: self.learnable(chunk)))
         return record

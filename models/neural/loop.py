@@ -122,7 +122,8 @@ class Loop:
         self._losses.clear()
         if score is not None and self._best_point() is record.curve[-1]:
             self._best = [weight.copy() for weight in self._average]
-        self._harness.report(record.curve[-1], self._checkpoint)
+        # Near the end a checkpoint saves little, and a slow disk would take the run past its cap.
+        self._harness.report(record.curve[-1], self._checkpoint if self._progress() < 1 - FINISH else None)
 
     def _progress(self) -> float:
         # Start-up may use up a very small cap, and a few steps are still better than none.

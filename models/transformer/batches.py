@@ -11,9 +11,11 @@ from afra.models.neural.negatives import Negatives
 from afra.models.neural.padding import padded
 from afra.models.neural.rows import MAX_POSITIONS, Rows, by_history, packed, spans, windows
 from afra.models.scorer import MAX_AGE
+from afra.models.transformer.ageing import SLOT
 from afra.models.transformer.blocks import HIDDEN
-from afra.models.transformer.encoder import WEEK
+from afra.models.transformer.events import WEEK
 from afra.models.transformer.network import TransformerNetwork
+from afra.models.transformer.prior import Prior
 from afra.models.transformer.settings import Settings
 from afra.schemas.sequences import DAY, Sequences
 
@@ -24,9 +26,7 @@ VALIDATION_ROWS = 512
 
 
 class Batcher:
-    def __init__(
-        self, settings: Settings, task: Task, network: TransformerNetwork, prior: np.ndarray, harness: Harness
-    ):
+    def __init__(self, settings: Settings, task: Task, network: TransformerNetwork, prior: Prior, harness: Harness):
         self._settings, self._task, self._network, self._prior = settings, task, network, prior
         self._fixed, self._targets = harness.compiled, settings.targets_per_step // harness.shards
         self._sequences = (settings.sequences_per_step or 0) // harness.shards
@@ -134,9 +134,12 @@ class Batcher:
             "events": {name: array.astype(np.int32) for name, array in events.items()} | {"timed": given(len(items))},
             "label": self._outputs.find(chunk.item[event]),
             "weight": np.full(len(event), 1 / len(event), np.float32),
-            "bias": self._prior[shared],
+            "bias": self._prior.popularity[shared],
             "skip": skip,
         }
+        if settings.ageing:
+            slots, moment = np.unique(chunk.time[event] // SLOT, return_inverse=True)
+            batch |= {"curve": self._prior.curve, "slots": slots.astype(np.int32), "moment": moment.astype(np.int32)}
         if self._network.inputs is not None:
             self._inputs.restart(shared[:0])
             batch["input_item"] = self._inputs.add(items[:, self._network.encoder.inputs_cut])
@@ -145,7 +148,9 @@ class Batcher:
     def _described(self, batch: Batch, rng: np.random.Generator | None) -> Batch:
         items, dropout = self._outputs.items, self._settings.id_dropout
         without_id = rng.random(len(items)) < dropout if rng is not None and dropout else None
-        batch |= {"prior": self._prior[items], "outputs": self._network.outputs.describe(items, without_id)}
+        batch |= {"prior": self._prior.popularity[items], "outputs": self._network.outputs.describe(items, without_id)}
+        if self._settings.ageing:
+            batch["born"] = self._prior.born[items]
         if self._network.inputs is not None:
             batch["inputs"] = self._network.inputs.describe(self._inputs.items)
         return batch
@@ -163,11 +168,13 @@ class Batcher:
         batch["skip"] = np.resize(batch["skip"], (skips if shared else 0, 2))
         per_prediction = ["predicted", "age", *(["context"] if settings.context != "prefix" else [])]
         lengths = {
-            **dict.fromkeys(("label", "weight", "choices", "chance"), predictions),
+            **dict.fromkeys(("label", "weight", "choices", "chance", "slots", "moment"), predictions),
             "skip": len(batch["skip"]),
             "events": dict.fromkeys(batch["events"], rows) | dict.fromkeys(per_prediction, predictions),
             "bias": shared,
             "prior": items,
+            "born": items,
+            "curve": len(self._prior.curve),
             "outputs": network.outputs.largest(items),
             "input_item": rows,
             "inputs": network.inputs and network.inputs.largest(positions),

@@ -16,28 +16,13 @@ from afra.models.neural.layers import (
     rms_norm,
 )
 from afra.models.transformer.blocks import HIDDEN, Attention, FeedForward, last_columns
+from afra.models.transformer.events import GAP_BUCKETS, Events
 from afra.models.transformer.pointer import Pointer
 from afra.models.transformer.settings import Settings
 from afra.schemas.catalogue import Catalogue
 from afra.schemas.sequences import DAY
 
-WEEK = 7 * DAY
-GAP_BUCKETS, COUNT_BUCKETS, PERIOD_BUCKETS, RECENCY_DAYS = 26, 12, 12, 128
-
-
-class Events(NamedTuple):
-    """Column c + 1 is predicted from the columns up to c, and from its own time and context."""
-
-    item: tf.Tensor  # [rows, length + 1] any numbering; equal numbers are the same item
-    action: tf.Tensor
-    time: tf.Tensor  # seconds after the reference: the log's end in training, `now` in serving
-    reach: tf.Tensor  # how many of the same user's events directly precede
-    position: tf.Tensor  # how many events the user had before
-    timed: tf.Tensor  # [rows] whether the history's times are known
-    week_second: tf.Tensor  # [rows] the reference's place in its week
-    predicted: tf.Tensor  # [predictions] flat places in the last `tail` columns; serving gives None, for all
-    context: tf.Tensor  # [predictions, columns], or [rows, columns] where it is a prefix
-    age: tf.Tensor  # [predictions] the predicted item's age in days; 0 when serving
+COUNT_BUCKETS, AGE_BUCKETS, RECENCY_DAYS = 12, 12, 128
 
 
 class Encoded(NamedTuple):
@@ -61,14 +46,13 @@ class Encoder(Layer):
         self.count = codes(COUNT_BUCKETS, settings.positions == "relative")
         self.gap = codes(GAP_BUCKETS, self._timed and settings.time != "none")
         self.recency = codes(RECENCY_DAYS, self._timed and settings.time == "days")
-        self.period = codes(PERIOD_BUCKETS, self._timed and settings.period)
         self.weekday = codes(7, self._timed and settings.day_of_week)
-        self.age = codes(PERIOD_BUCKETS, self._timed and settings.age_feature)
+        self.age = codes(AGE_BUCKETS, self._timed and settings.age_feature)
         contextual = settings.context != "none" and catalogue.context
         self.context = ContextEmbedding(catalogue.context, width) if contextual else None
         self.attention = [Attention(settings, half) for _ in range(settings.layers)]
         self.feed_forward = [FeedForward(settings, half) for _ in range(settings.layers)]
-        self.pointer = Pointer(settings) if settings.repeats else None
+        self.pointer = Pointer(settings, self._timed and settings.time == "gaps") if settings.repeats else None
         self.scale = self.add_weight("scale", (width,), initializer="ones")
 
     def call(self, items: tf.Tensor, events: Events, tail: int | None = None, training: bool = False) -> Encoded:
@@ -95,15 +79,16 @@ class Encoder(Layer):
 
         bonus = latest = None
         if self.pointer is not None:
-            pair = self.pointer(x, keys, events.item[:, :-1], events.reach[:, 1:], distance, cut)
+            pair = self.pointer(x, keys, events, distance, cut)
             bonus, latest = (predicted(tf.reshape(values, [-1, length])) for values in pair)
         x = predicted(x)
         if context is not None and not prefixed:
             x += tf.reduce_sum(context, 1)
-        for embedding, code in self._moments(events, cut):
-            x += embedding(predicted(tf.reshape(code, [-1])) + 1)
+        if self.weekday is not None:
+            weekday = (events.time[:, 1:][:, cut] + events.week_second[:, None]) // DAY % 7
+            x += self.weekday(predicted(tf.reshape(weekday, [-1])) + 1)
         if self.age is not None:
-            x += self.age(log_bucket(events.age, PERIOD_BUCKETS) + 1)
+            x += self.age(log_bucket(events.age, AGE_BUCKETS) + 1)
         x = self.feed_forward[-1](x, training)
         return Encoded((rms_norm(x) if settings.block == "gated" else x) * self.scale, bonus, latest)
 
@@ -147,15 +132,6 @@ class Encoder(Layer):
             return log_bucket(gaps, GAP_BUCKETS)
         # The paper counts days, and takes the last gap to be 0 when serving.
         return log_bucket((gaps if training else tf.pad(gaps[:, :-1], [[0, 0], [0, 1]])) // DAY, GAP_BUCKETS)
-
-    def _moments(self, events: Events, cut: slice) -> list[tuple[CodeEmbedding, tf.Tensor]]:
-        """When a prediction is for. A request always falls in the latest period, which is how trends reach it."""
-        time, moments = events.time[:, 1:][:, cut], []
-        if self.period is not None:
-            moments.append((self.period, log_bucket(-time // (2 * DAY), PERIOD_BUCKETS)))
-        if self.weekday is not None:
-            moments.append((self.weekday, (time + events.week_second[:, None]) // DAY % 7))
-        return moments
 
 
 def _with_prefix(x: tf.Tensor, mask: tf.Tensor, context: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

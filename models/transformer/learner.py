@@ -17,18 +17,17 @@ from afra.models.neural.learner import NeuralLearner
 from afra.models.neural.loop import Plan
 from afra.models.neural.stepper import whole_ndcg
 from afra.models.scorer import Scorer
+from afra.models.transformer.ageing import fit_curve
 from afra.models.transformer.batches import Batcher
-from afra.models.transformer.blocks import HIDDEN
 from afra.models.transformer.network import TransformerNetwork
+from afra.models.transformer.prior import Prior
 from afra.models.transformer.scorer import TransformerScorer
 from afra.models.transformer.settings import Settings, choose_settings
 from afra.models.transformer.successions import NEIGHBOURS, WEIGHTS, count_successions, votes
 from afra.schemas.model_card import Training
 from afra.schemas.sequences import Sequences
 
-PRIOR_POWER = 0.5
-UNTRAINED = -10.0
-MIN_STEPS = 600
+MIN_STEPS = 1_200
 CALIBRATION_CASES = 4_096
 
 
@@ -42,6 +41,7 @@ class TransformerLearner(NeuralLearner):
         )
         self._settings, self.targets_per_step = settings, settings.targets_per_step
         self._successions = Neighbours(task.usage.keys, NEIGHBOURS, previous) if settings.succession_weight else None
+        self._prior = Prior(settings, task, previous)
         self.build(lambda: TransformerNetwork(settings, task, previous, harness), previous)
 
     def plan(self) -> Plan:
@@ -65,61 +65,56 @@ class TransformerLearner(NeuralLearner):
         return [batch for batch, _ in self._new_batcher().validation(chunk, cases)]
 
     def fit(self, log: Log) -> Training:
-        record = super().fit(log)
-        self._recount(log)
-        return record
+        if self._settings.ageing:
+            self._prior.curve = fit_curve(next(log.chunks()), self.task)
+        if self._settings.successions:
+            self._successions = self._counted(log.chunks())
+        return super().fit(log)
 
     def update(self, log: Log, is_new: IsNew) -> Training:
-        self._recount(log)
+        if self._successions:
+            self._successions = self._counted(log.chunks())
         return super().update(log, is_new)
 
-    def calibrate(self, learned: Iterator[Sequences], chunk: Sequences, cases: np.ndarray) -> None:
-        if not self._settings.successions:
+    def calibrate(self, learned: Iterator[Sequences] | None, chunk: Sequences, cases: np.ndarray) -> None:
+        if not self._successions:
             return
-        table, ranks = Neighbours(self.task.usage.keys, NEIGHBOURS, None), []
-        count_successions(table, learned, self.task.usage.events)
+        table, ranks = self._counted(learned) if learned else self._successions, []
         for batch, numbering in self._new_batcher().validation(chunk, cases[:: len(cases) // CALIBRATION_CASES + 1]):
             history = numbering.items[batch["events"]["item"][:, :-1]]
             numbers, values = (tensor.numpy() for tensor in votes(table.items, table.strengths, history))
             lift = np.zeros((len(history), len(numbering.items) + 1), np.float32)  # the last takes those not scored
             np.add.at(lift, (np.arange(len(history))[:, None], numbering.find(numbers)), values)
             ranks.append(
-                self.network.lifted_ranks(tf.nest.map_structure(tf.constant, batch), tf.constant(lift), WEIGHTS)
+                self.network.lifted_ranks(tf.nest.map_structure(tf.constant, batch), tf.math.log1p(lift), WEIGHTS)
             )
         weight = WEIGHTS[np.argmax(whole_ndcg(np.concatenate(ranks, 1)))]
         self._settings = msgspec.structs.replace(self._settings, succession_weight=weight)
 
-    def _recount(self, log: Log) -> None:
-        if self._settings.succession_weight:
-            self._successions = Neighbours(self.task.usage.keys, NEIGHBOURS, None)
-            count_successions(self._successions, log.chunks(), self.task.usage.events)
+    def _counted(self, chunks: Iterator[Sequences]) -> Neighbours:
+        table = Neighbours(self.task.usage.keys, NEIGHBOURS, None)
+        count_successions(table, chunks, self.task.usage.events)
+        return table
 
     def state(self) -> State:
-        counts = self._successions.state() if self._successions else {}
-        return (
-            super().state() | self.network.edges | counts | {"settings": np.array(msgspec.json.encode(self._settings))}
-        )
+        counts = self._successions.state() if self._successions and self._settings.succession_weight else {}
+        chosen = {"settings": np.array(msgspec.json.encode(self._settings)), "curve": self._prior.curve}
+        return super().state() | self.network.edges | counts | chosen
 
     def settings(self) -> dict[str, Any]:
         return msgspec.to_builtins(self._settings)
 
     def embeddings(self) -> np.ndarray:
-        return self.task.of_targets(self._embeddings)
+        return self._embeddings
 
     def scorer(self) -> Scorer:
-        prior = self.task.of_targets(self._prior)
         return TransformerScorer(
-            self.network,
-            self._settings,
-            self._embeddings,
-            prior,
-            self.task.catalogue.target.available,
-            self._successions,
+            self.network, self._settings, self.task, self._embeddings, self._prior, self._successions
         )
 
     @cached_property
     def _embeddings(self) -> np.ndarray:
-        return self.network.outputs.table(np.arange(self.task.catalogue.size))
+        return self.network.outputs.table(np.arange(1, len(self.task.catalogue.target) + 1))
 
     @cached_property
     def _batcher(self) -> Batcher:
@@ -128,15 +123,3 @@ class TransformerLearner(NeuralLearner):
     def _new_batcher(self) -> Batcher:
         """Training's own is in use on another thread."""
         return Batcher(self._settings, self.task, self.network, self._prior, self.harness)
-
-    @cached_property
-    def _prior(self) -> np.ndarray:
-        """Each item number's score before anything is known of the user."""
-        prior = np.full(self.task.catalogue.size, HIDDEN, np.float32)
-        counts = self.task.of_targets(self.task.usage.targets)
-        if self._settings.prior:
-            scores = PRIOR_POWER * np.log(counts + 2)
-            self.task.of_targets(prior)[:] = scores - scores.mean()
-        else:  # an embedding that was never trained would outscore most that were
-            self.task.of_targets(prior)[:] = np.where(counts > 0, 0, UNTRAINED)
-        return prior

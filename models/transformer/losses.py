@@ -1,6 +1,7 @@
 """The losses. Each gives one value per prediction."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -10,10 +11,19 @@ from afra.models.transformer.settings import Settings
 _YARDSTICK = -16.0  # the score of a made-up item, too low to matter
 
 
-def shared_scores(queries: tf.Tensor, items: tf.Tensor, bias: tf.Tensor, skipped: tf.Tensor) -> tf.Tensor:
-    """[predictions, items], with the `skipped` pairs of prediction and item pushed out of reach."""
-    scores = tf.nn.bias_add(tf.matmul(queries, items, transpose_b=True), bias)
-    shape = tf.stack([tf.shape(queries)[0], tf.size(bias)])
+class Offsets(NamedTuple):
+    """What is added to the products of predictions and shared items."""
+
+    bias: tf.Tensor  # [items], or [moments, items] where it depends on the time
+    moment: tf.Tensor | None  # [predictions] rows of that
+    skipped: tf.Tensor  # [any, 2] pairs of prediction and item to push out of reach
+
+
+def shared_scores(queries: tf.Tensor, items: tf.Tensor, offsets: Offsets) -> tf.Tensor:
+    """[predictions, items]"""
+    (bias, moment, skipped), scores = offsets, tf.matmul(queries, items, transpose_b=True)
+    scores = tf.nn.bias_add(scores, bias) if moment is None else scores + tf.gather(bias, moment)
+    shape = tf.stack([tf.shape(queries)[0], tf.shape(items)[0]])
     hidden, shown = (tf.constant(value, scores.dtype) for value in (HIDDEN, 0))
     # Several times quicker than a scatter into the scores.
     return scores + tf.raw_ops.SparseToDense(
@@ -21,24 +31,26 @@ def shared_scores(queries: tf.Tensor, items: tf.Tensor, bias: tf.Tensor, skipped
     )
 
 
-def log_partition(queries: tf.Tensor, items: tf.Tensor, bias: tf.Tensor, skipped: tf.Tensor, half: bool) -> tf.Tensor:
+def log_partition(queries: tf.Tensor, items: tf.Tensor, offsets: Offsets, half: bool) -> tf.Tensor:
     """log sum exp of `shared_scores`, over the items.
 
     That matrix is most of a step's work, so beside the three products it gets one pass, a softmax. The sum is read
     off the share of an extra item whose score is known.
     """
     dtype = tf.bfloat16 if half else tf.float32
+    margin = [[0, 0]] * (offsets.moment is not None) + [[0, 1]]
+    offsets = offsets._replace(bias=tf.cast(tf.pad(offsets.bias, margin, constant_values=_YARDSTICK), dtype))
 
     @tf.custom_gradient
     def partition(queries: tf.Tensor, items: tf.Tensor) -> tuple[tf.Tensor, Callable[..., list[tf.Tensor]]]:
-        columns, offsets = tf.cast(tf.pad(items, [[0, 1], [0, 0]]), dtype), tf.concat([bias, [_YARDSTICK]], 0)
-        shares = tf.nn.softmax(shared_scores(tf.cast(queries, dtype), columns, tf.cast(offsets, dtype), skipped))
+        columns = tf.cast(tf.pad(items, [[0, 1], [0, 0]]), dtype)
+        shares = tf.nn.softmax(shared_scores(tf.cast(queries, dtype), columns, offsets))
 
         def gradients(upstream: tf.Tensor) -> list[tf.Tensor]:
             of_items = tf.matmul(shares, tf.cast(upstream[:, None] * queries, dtype), transpose_a=True)
             return [upstream[:, None] * tf.cast(shares @ columns, tf.float32), tf.cast(of_items, tf.float32)[:-1]]
 
-        return _YARDSTICK - tf.math.log(tf.cast(tf.gather(shares, tf.size(bias), axis=1), tf.float32)), gradients
+        return _YARDSTICK - tf.math.log(tf.cast(tf.gather(shares, tf.shape(items)[0], axis=1), tf.float32)), gradients
 
     return partition(queries, items)
 

@@ -11,14 +11,16 @@ from afra.models.learner import Harness, Task
 from afra.models.neural.item_encoder import Batch, ItemEncoder
 from afra.models.neural.layers import Linear
 from afra.models.neural.stepper import Network
+from afra.models.transformer.ageing import ageing
 from afra.models.transformer.blocks import HIDDEN
-from afra.models.transformer.encoder import Encoded, Encoder, Events
-from afra.models.transformer.losses import listed_loss, log_partition, shared_scores
+from afra.models.transformer.encoder import Encoded, Encoder
+from afra.models.transformer.events import Events
+from afra.models.transformer.losses import Offsets, listed_loss, log_partition, shared_scores
+from afra.models.transformer.pointer import MATCH_SHARE
 from afra.models.transformer.settings import Settings
 
 DEVIATION = 0.05  # of a token's embedding at the start
 INPUT_SCALE = 8.0  # one table serves as input and output, and an output has to start small
-FEATURE_WEIGHT = 1.5  # of an item's features together, against its id's 1
 FEATURE_WIDTH = 32  # of each field, where they are concatenated
 
 
@@ -39,8 +41,10 @@ class TransformerNetwork(Network):
             features = ItemFeatures.build(catalogue, usage, previous)
         else:
             features = ItemFeatures.build(catalogue, usage, columns=category, members=False, vectors=False)
-        weight = FEATURE_WEIGHT / np.sqrt(max(len(features.fields) - 1, 1))
-        self.outputs = ItemEncoder(features, width, DEVIATION, feature_weight=weight, compiled=compiled)
+        weight = settings.feature_weight / np.sqrt(max(len(features.fields) - 1, 1))
+        self.outputs = ItemEncoder(
+            features, width, DEVIATION, feature_weight=weight, id_doubt=settings.id_doubt, compiled=compiled
+        )
         self.inputs = self.project = None
         if settings.items == "concatenated":
             features = ItemFeatures.build(catalogue, usage, previous, ids="featureless", vectors=False)
@@ -61,24 +65,28 @@ class TransformerNetwork(Network):
         whole = settings.sequences_per_step or settings.training == "masked" or not settings.overlap
         return None if whole else settings.length - settings.overlap
 
-    def input_table(self, items: np.ndarray) -> np.ndarray | None:
-        """None where inputs are the outputs' embeddings times INPUT_SCALE."""
-        return None if self.inputs is None else self.inputs.table(items, self.project)
+    def input_table(self, items: np.ndarray) -> np.ndarray:
+        """In 16 bits, since it is most of a model that reads a large table of articles."""
+        if self.inputs is None:
+            return self.outputs.table(items, lambda rows: rows * INPUT_SCALE, np.float16)
+        return self.inputs.table(items, self.project, np.float16)
 
     def loss(self, batch: Batch) -> tf.Tensor:
         encoded, items, true, rivals = self._score(batch, self.training_tail, training=True)
         if self._settings.shares_negatives:
             shared = tf.slice(items, [0, 0], [tf.size(batch["bias"]), -1])
-            others = log_partition(encoded.query, shared, batch["bias"], batch["skip"], self._half)
+            others = log_partition(encoded.query, shared, _offsets(batch), self._half)
             parts = [others[:, None], true[:, None], *([] if rivals is None else [rivals])]
             losses = tf.reduce_logsumexp(tf.concat(parts, 1), 1) - true
         else:
             choices = batch["choices"]
-            scores = tf.einsum("td,tcd->tc", encoded.query, tf.gather(items, choices))
-            scores += tf.gather(batch["prior"], choices)
+            match = tf.einsum("td,tcd->tc", encoded.query, tf.gather(items, choices))
+            scores = match + _prior(batch, choices)
             if encoded.bonus is not None and encoded.latest is not None:
                 held = tf.equal(choices[:, :, None], self._history(batch, self.training_tail)[:, None, :])
-                scores += tf.reduce_sum(tf.where(held & encoded.latest[:, None], encoded.bonus[:, None], 0.0), 2)
+                held &= encoded.latest[:, None]
+                bonus = tf.reduce_sum(tf.where(held, encoded.bonus[:, None], 0.0), 2)
+                scores = tf.where(tf.reduce_any(held, 2), MATCH_SHARE * match + bonus, scores)
             losses = listed_loss(scores, choices, batch["chance"], self._settings)
         return tf.reduce_sum(losses * batch["weight"])
 
@@ -95,19 +103,19 @@ class TransformerNetwork(Network):
     def _contenders(self, batch: Batch) -> list[tf.Tensor]:
         """The true item's scores, the shared items', and the history's if those are scored apart."""
         encoded, items, true, rivals = self._score(batch, 1, training=False)
-        shared = shared_scores(encoded.query, items[: tf.size(batch["bias"])], batch["bias"], batch["skip"])
+        shared = shared_scores(encoded.query, items[: tf.size(batch["bias"])], _offsets(batch))
         return [true, shared, *([] if rivals is None else [rivals])]
 
     def _score(self, batch: Batch, tail: int | None, training: bool) -> _Scored:
         """The true item and the history's items are scored here, exactly; the batch's `skip` hides them elsewhere."""
-        events, label, prior = Events(**batch["events"]), batch["label"], batch["prior"]
+        events, label = Events(**batch["events"]), batch["label"]
         items = self.outputs(batch["outputs"])
         if self.inputs is None or self.project is None:
             inputs = tf.gather(items, self.encoder.input_items(events)) * INPUT_SCALE
         else:
             inputs = tf.gather(self.project(self.inputs(batch["inputs"])), tf.reshape(batch["input_item"], [-1]))
         encoded = self.encoder(inputs, events, tail, training=training)
-        true = tf.reduce_sum(encoded.query * tf.gather(items, label), 1) + tf.gather(prior, label)
+        true = tf.reduce_sum(encoded.query * tf.gather(items, label), 1) + _prior(batch, label[:, None])[:, 0]
         if encoded.bonus is None:
             return _Scored(encoded, items, true, None)
 
@@ -118,16 +126,34 @@ class TransformerNetwork(Network):
         pairs = tf.matmul(
             tf.reshape(placed, [rows, -1, width]), tf.gather(items, events.item[:, :-1]), transpose_b=True
         )
-        scores = tf.gather(tf.reshape(pairs, [-1, length]), events.predicted) + tf.gather(prior, history)
-        is_true = tf.equal(history, label[:, None])
-        true += tf.reduce_sum(tf.where(encoded.latest & is_true, encoded.bonus, 0.0), 1)
-        return _Scored(encoded, items, true, tf.where(encoded.latest & ~is_true, scores + encoded.bonus, HIDDEN))
+        scores = MATCH_SHARE * tf.gather(tf.reshape(pairs, [-1, length]), events.predicted) + encoded.bonus
+        latest = encoded.latest & tf.gather(batch["prior"] > HIDDEN, history)  # of the recommended entity
+        repeated = latest & tf.equal(history, label[:, None])
+        true = tf.where(tf.reduce_any(repeated, 1), tf.reduce_sum(tf.where(repeated, scores, 0.0), 1), true)
+        return _Scored(encoded, items, true, tf.where(latest & ~repeated, scores, HIDDEN))
 
     @staticmethod
     def _history(batch: Batch, tail: int | None) -> tf.Tensor:
         """[predictions, length] the items of each prediction's row."""
         items = batch["events"]["item"][:, :-1]
         return tf.gather(items, batch["events"]["predicted"] // (tail or tf.shape(items)[1]))
+
+
+def _prior(batch: Batch, items: tf.Tensor) -> tf.Tensor:
+    """The part of the scores of [predictions, any] items that is not learned."""
+    prior = tf.gather(batch["prior"], items)
+    if "curve" not in batch:
+        return prior
+    now = tf.gather(batch["slots"], batch["moment"])
+    return prior + ageing(batch["curve"], now[:, None], tf.gather(batch["born"], items))
+
+
+def _offsets(batch: Batch) -> Offsets:
+    """The same for the shared items, worked out once for each distinct time."""
+    bias = batch["bias"]
+    if "curve" in batch:
+        bias += ageing(batch["curve"], batch["slots"][:, None], batch["born"][: tf.size(bias)])
+    return Offsets(bias, batch.get("moment"), batch["skip"])
 
 
 def _rank(true: tf.Tensor, *others: tf.Tensor) -> tf.Tensor:

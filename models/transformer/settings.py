@@ -27,15 +27,17 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     positions: Literal["relative", "absolute"] = "absolute"
     # What it reads
     items: Literal["ids", "summed", "concatenated"] = "ids"
+    feature_weight: float = 1.5  # of an item's features together, against its id's 1
+    id_doubt: float = 0.0  # the number of events at which an item's id has half of that weight
     category_embedding: bool = False
     action_embedding: bool = False
     time: Literal["none", "gaps", "days"] = "none"
     context: Literal["none", "head", "prefix"] = "none"
-    period: bool = False  # how long before the log's end a prediction is for
     day_of_week: bool = False
     age_feature: bool = False
-    repeats: bool = False  # a learned bonus for items that the history holds
+    repeats: bool = False  # items that the history holds are scored by the pointer
     prior: bool = False  # scores start from each item's popularity
+    ageing: bool = False  # and from how demand changes with an item's age
     successions: bool = False  # counts of which item follows which are added to the scores
     succession_weight: float = 0.0  # chosen on validation
     # How it learns
@@ -94,10 +96,12 @@ def _from_statistics(task: Task) -> Settings:
     """The rules of the default kind. docs/models.md gives their reasons."""
     usage, cap = task.usage, task.options.max_seconds
     targets, items = int(usage.targets.sum()), max(np.count_nonzero(usage.targets), 1)
-    per_item, plenty = targets / items, targets > 500_000
+    per_item, plenty, events = targets / items, targets > 500_000, usage.events.sum()
+    thin, target = per_item < 100, task.catalogue.target
+    by_features = thin and bool(target.columns("categorical") or target.columns("numeric"))
     # A larger model pays only if the cap leaves it about ten passes.
     roomy = cap is None or cap >= max(targets / 4_000, 90)
-    width = 128 if roomy and items > 1_000 else 64
+    width = 128 if roomy and items > 1_000 and events > 100_000 else 64
     length = 128 if roomy and plenty and usage.history > 64 else 64 if usage.history > 8 else 32
     if per_item < 30:
         dropout = 0.5
@@ -112,8 +116,11 @@ def _from_statistics(task: Task) -> Settings:
         length=length,
         overlap=length // 4 if usage.history > 8 else 4,
         dropout=dropout,
-        id_dropout=0.2 if per_item < 100 else 0.01,
-        weight_decay=0.5 if per_item < 100 else 0.1,
+        feature_weight=3.0 if by_features else 1.5,
+        id_doubt=10.0 if by_features else 0.0,
+        id_dropout=0.2 if thin and not by_features else 0.01,
+        weight_decay=0.5 if thin else 0.1,
+        epochs=16 if by_features else 40,
         learning_rate=0.004,
         targets_per_step=2_048 if plenty else 1_024,
         loss="softmax" if items <= FULL_SOFTMAX_ITEMS else "sampled_softmax",
@@ -121,7 +128,7 @@ def _from_statistics(task: Task) -> Settings:
         negatives_from="popularity",
         repeats=task.recommend.seen == "keep",
         skip_seen=task.recommend.seen == "drop",
-        successions=bool(per_item < 200 and usage.events.sum() < 5_000_000),
+        successions=bool(per_item < 200 and events < min(5_000_000, 20_000 * (cap or np.inf))),
         shuffle=not task.catalogue.timed and usage.order < 1.2,
         block="gated",
         positions="relative",
@@ -129,6 +136,6 @@ def _from_statistics(task: Task) -> Settings:
         action_embedding=True,
         time="gaps",
         context="head",
-        period=True,
         prior=True,
+        ageing=task.catalogue.timed and not task.options.age_feature,  # the paper's way to the same end
     )

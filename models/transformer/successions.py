@@ -13,10 +13,10 @@ from afra.models.neighbours import Neighbours
 from afra.schemas.sequences import Sequences
 
 NEIGHBOURS = 48
-WEIGHTS = (0.0, 2.0, 5.0, 10.0, 16.0)  # validation picks one
+WEIGHTS = (0.0, 0.3, 0.6, 1.0, 1.5, 2.2)  # of log(1 + votes) in a score; validation picks one
 SPAN, SPAN_DECAY, BACKWARDS = 5, 0.5, 0.5  # how far apart two events count, and how much a reversed pair does
 RECENT, RECENT_DECAY = 8, 0.7  # the history's events that vote
-SMOOTHING = 3.0
+SMOOTHING, GAIN = 3.0, 30.0
 
 
 def count_successions(table: Neighbours, chunks: Iterable[Sequences], events: np.ndarray) -> None:
@@ -30,7 +30,7 @@ def count_successions(table: Neighbours, chunks: Iterable[Sequences], events: np
                 weights = np.full(len(pairs[0]), weight * SPAN_DECAY ** (distance - 1), np.float32)
                 total += sparse.csr_matrix((weights, pairs), total.shape)
     scale = sparse.diags((events + SMOOTHING) ** -0.5 * (np.arange(len(events)) > 0))
-    table.replace(0, scale @ total @ scale)
+    table.replace(0, GAIN * scale @ total @ scale)
 
 
 def votes(items: tf.Tensor, strengths: tf.Tensor, history: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

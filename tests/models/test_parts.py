@@ -12,16 +12,19 @@ from afra.models.keys import carry, keys_of
 from afra.models.learner import Harness, Task
 from afra.models.log import Log
 from afra.models.ltr_user import favourites
+from afra.models.neural.item_encoder import ItemEncoder
 from afra.models.neural.layers import dropout, last, rms_norm
 from afra.models.neural.negatives import Negatives
 from afra.models.neural.optimizer import LazyAdamW
 from afra.models.neural.rows import packed, windows
-from afra.models.transformer.encoder import Encoder, Events
-from afra.models.transformer.losses import listed_loss, log_partition
+from afra.models.transformer.ageing import SLOT, ageing, fit_curve
+from afra.models.transformer.encoder import Encoder
+from afra.models.transformer.events import Events
+from afra.models.transformer.losses import Offsets, listed_loss, log_partition
 from afra.models.transformer.settings import Settings
 from afra.models.usage import Usage
-from afra.schemas.sequences import Part
-from tests.builders import catalogue, config_for, items, sequences
+from afra.schemas.sequences import DAY, Part
+from tests.builders import START, catalogue, config_for, items, sequences
 
 RNG = np.random.default_rng(0)
 
@@ -45,7 +48,7 @@ def test_the_quick_partition_and_its_gradient_equal_the_plain_ones(half, toleran
     arrays, bias = (RNG.normal(size=(3, 8)), RNG.normal(size=(5, 8)) / 2), np.float32([0, 1, -1, 2, 0])
     skipped, hidden = np.int32([[0, 1], [2, 4], [2, 4]]), np.zeros((3, 5), np.float32)
     hidden[tuple(skipped.T)] = -np.inf
-    quick = with_gradients(lambda q, e: log_partition(q, e, bias, skipped, half), *arrays)
+    quick = with_gradients(lambda q, e: log_partition(q, e, Offsets(bias, None, skipped), half), *arrays)
     plain = with_gradients(lambda q, e: tf.reduce_logsumexp(q @ tf.transpose(e) + bias + hidden, 1), *arrays)
     for ours, theirs in zip(quick, plain, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=tolerance)
@@ -189,3 +192,35 @@ def test_item_neighbours_are_cosines_of_user_vectors():
     state = learner.state()
     assert state["neighbours"][2, :2].tolist() == [1, 0]
     np.testing.assert_allclose(state["strengths"][1, :3], [3**-0.5, 3**-0.5, 0], rtol=1e-6)
+
+
+def test_the_curve_of_age_recovers_a_planted_one_whatever_the_traffic_and_appeal():
+    """An item sells four times as well in its first 42 hours. Traffic grows, and so does the appeal of later items."""
+    born, slots = np.arange(60) * 3, np.arange(180)
+    age = slots[:, None] - born
+    rates = np.where(age < 7, 4, 1) * (age >= 0) * (1 + slots[:, None] / 90) * (1 + born / 60)
+    slot, item = np.divmod(np.repeat(np.arange(rates.size), RNG.poisson(rates).ravel()), len(born))
+    shop = catalogue(items("item", list(map(str, born)), created=START + born * SLOT))
+    task, log = task_and_log(shop, sequences([len(item)], item, time=START + slot * SLOT))
+    curve = fit_curve(next(log.chunks()), task)
+    unborn, young, old, oldest = ageing(curve, np.int32([-1, 4, 20, 9_000]), np.int32(0)).numpy()
+    assert np.exp([young - old, oldest - old]) == pytest.approx([4, 1], rel=0.15)
+    assert unborn < old - 5
+
+
+def test_first_events_do_not_make_a_steady_catalogue_look_short_lived():
+    """Rare items without `created` are dated by their first event, which then always falls at age 0."""
+    item, time = RNG.integers(0, 3_000, 12_000), START + RNG.integers(0, 60 * DAY, 12_000)
+    task, log = task_and_log(
+        catalogue(items("item", list(map(str, range(3_000))))), sequences([12_000], item, time=time)
+    )
+    curve = fit_curve(next(log.chunks()), task)
+    assert curve.max() < curve[-1] + 0.3
+
+
+def test_an_id_counts_by_its_events_and_the_features_always():
+    shop = catalogue(items("item", list("abc"), categorical={"brand": list("xxx")}))
+    features = ItemFeatures.build(shop, task_and_log(shop, sequences([12], [0] * 9 + [1] * 3))[0].usage)
+    encoder = ItemEncoder(features, 3, 0.0, feature_weight=2.0, id_doubt=3.0)
+    encoder.set_weights([np.eye(3)])
+    assert encoder.table(np.arange(1, 4)).tolist() == [[0.75, 0, 2], [0, 0.5, 2], [0, 0, 2]]

@@ -162,3 +162,32 @@ def test_a_repeat_of_an_item_never_repeated_before_is_predicted(tmp_path):
     dataset = write_dataset(tmp_path / "data", catalogue(items("item", [str(n) for n in range(2_001)])), log)
     model = fit(dataset, tmp_path / "model", {"kind": "afra", **SMALL, "max_steps": 100})
     assert best(model, item_id=["2000", "5", "6"]) == "2000"
+
+
+def test_a_new_item_is_favoured_while_items_of_its_age_were(tmp_path):
+    """Each day's item takes most of that day's clicks, and none later. Item 28 comes out after the log's end."""
+    rng = np.random.default_rng(0)
+    day = rng.integers(0, 28, USERS)
+    created = [START + n * DAY for n in range(29)] + [START - 400 * DAY]
+    log = sequences([1] * USERS, np.where(rng.random(USERS) < 0.8, day, 29), time=START + day * DAY + 100)
+    dataset = write_dataset(
+        tmp_path / "data", catalogue(items("item", list(map(str, range(30))), created=created)), log
+    )
+    model = fit(dataset, tmp_path / "model", {"kind": "afra", **SMALL, "max_steps": 60})
+    lists = model.recommend([{"now": START + day * DAY + 100, "k": 2} for day in (10, 28, 40)])
+    today, tomorrow, later = ([item for item, _ in found] for found in lists)
+    assert (today, set(tomorrow), later[0]) == (["10", "29"], {"28", "29"}, "29")
+
+
+def test_only_a_recent_visit_is_repeated(tmp_path):
+    """After two views, users come back to the first if it was minutes ago."""
+    rng = np.random.default_rng(0)
+    first, second = rng.integers(1, 500, (2, USERS))
+    recent = rng.random(USERS) < 0.5
+    times = NOW - np.column_stack([np.where(recent, 600, 9 * DAY), np.full(USERS, 60), np.zeros(USERS, int)])
+    viewed = np.column_stack([first, second, np.where(recent, first, 0)])
+    log = sequences([3] * USERS, viewed.ravel(), time=times.ravel(), target=np.tile([False, False, True], USERS))
+    dataset = write_dataset(tmp_path / "data", catalogue(items("item", list(map(str, range(500))))), log)
+    model = fit(dataset, tmp_path / "model", {"kind": "afra", **SMALL, "max_steps": 100})
+    asked = [best(model, item_id=["7", "8"], timestamp=[NOW - ago, NOW - 60]) for ago in (600, 9 * DAY)]
+    assert asked == ["7", "0"]

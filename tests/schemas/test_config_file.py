@@ -66,3 +66,8 @@ def test_overrides_reach_one_alias_only_and_add_no_model_to_those_picked(tmp_pat
 def test_a_bad_config_names_its_file_and_the_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=f"afra.yaml: .*{message}"):
         load(tmp_path, text)
+
+
+def test_an_override_of_a_misspelt_model_is_refused_even_if_it_is_not_picked(tmp_path):
+    with pytest.raises(InputError, match="did you mean `afra`"):
+        load(tmp_path, EVENTS, "models.afar.max_seconds=9", models=["afra"])

@@ -5,11 +5,12 @@ import pytest
 from upath import UPath
 
 from afra.components.trainer.train import refresh, train
+from afra.models import popularity
 from afra.models.neural import item_encoder
 from afra.models.transformer import scorer, settings, shortlist
 from afra.serving import graph
 from afra.serving.client import Recommender
-from tests.builders import catalogue, config_for, items, sequences, write_dataset
+from tests.builders import catalogue, config_for, items, sequences, small_shop, write_dataset
 
 ITEMS, GROUPS, USERS = 4_000, 40, 6_000
 
@@ -58,3 +59,25 @@ def test_what_the_shortlist_cannot_answer_is_scored_exactly(models):
     short, exact = (ids(model, [{"item_id": ["1"], **ask} for ask in asks]) for model in models)
     assert [len(found) for found in short] == [1000, 5, 30, 2]
     assert [found[:30] for found in short] == [found[:30] for found in exact]
+
+
+@pytest.mark.parametrize("kind", ["popularity", "item_knn", "content_knn"])
+def test_the_counting_kinds_shortlist_gives_the_exact_list(tmp_path, monkeypatch, kind):
+    dataset, root = write_dataset(tmp_path / "data", *small_shop()), UPath(tmp_path)
+    config = config_for(dataset.catalogue, {kind: {}})
+    train(config, kind, dataset, root / "exact")
+    for module, name, value in (
+        (graph, "LARGE_CATALOGUE", 9),
+        (popularity, "LARGE_CATALOGUE", 9),
+        (popularity, "SHORTLISTED", 6),
+    ):
+        monkeypatch.setattr(module, name, value)
+    train(config, kind, dataset, root / "short")
+    asks = [
+        {"k": 4},
+        {"k": 20},
+        *({"item_id": [f"o{n}", f"a{n}"], "entity": ["outfit", "article"], "k": 4} for n in range(4)),
+    ]
+    short, exact = (Recommender(root / name) for name in ("short", "exact"))
+    assert ids(short, asks) == ids(exact, asks)
+    assert (short.recommend(asks[:1])[0][0][1] > exact.recommend(asks[:1])[0][0][1] + 0.01) or kind == "content_knn"
