@@ -38,6 +38,7 @@ def main() -> None:
     sizes = {"events": 50_000_000, "articles": 1_600_000, "outfits": 10_000, "days": 60}
     for name, default in {**sizes, "longest": 1_000_000, "max-seconds": 600}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--models", default="afra,popularity", metavar="A,B")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep the shop and the run's output there")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -45,8 +46,9 @@ def main() -> None:
         flags = [f"--{name}={getattr(arguments, name)}" for name in sizes]
         subprocess.run([AFRA, "simulate", str(shop), *flags], check=True, stdout=sys.stderr)
         add_long_history(shop / "events", arguments.longest)
-        cap, started = f"--set=models.afra.max_seconds={arguments.max_seconds}", time.perf_counter()
-        command = [AFRA, "run", str(shop / "afra.yaml"), "--output", str(output), "--models=afra,popularity", cap]
+        caps = [f"--set=models.{name}.max_seconds={arguments.max_seconds}" for name in arguments.models.split(",")]
+        started = time.perf_counter()
+        command = [AFRA, "run", str(shop / "afra.yaml"), "--output", str(output), f"--models={arguments.models}", *caps]
         _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
         figures = {"exit_status": os.waitstatus_to_exitcode(status), "run_seconds": time.perf_counter() - started}
         figures["peak_gb"] = usage.ru_maxrss / 2**20

@@ -4,6 +4,7 @@ A user's requests are slices of one history. So each event is put into protobuf'
 a few slices of those bytes behind their lengths: its cost in Python does not grow with its history.
 """
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import repeat
@@ -15,6 +16,8 @@ import pyarrow.compute as pc
 from afra.schemas.catalogue import Catalogue
 from afra.schemas.request import DEFAULT_K, MAX_HISTORY
 from afra.schemas.sequences import Sequences
+
+THREADS = min(os.cpu_count() or 1, 8)  # that ask a model at once
 
 # The tags of length-delimited fields 1, 2 and 3, which are all that a tf.Example uses.
 _FIRST, _SECOND, _THIRD = b"\x0a", b"\x12", b"\x1a"

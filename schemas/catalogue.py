@@ -28,13 +28,6 @@ class Lists:
         """The item that each code belongs to."""
         return np.repeat(np.arange(len(self.offsets) - 1, dtype=np.int32), np.diff(self.offsets))
 
-    def padded(self, width: int | None = None) -> np.ndarray:
-        """[items, width] the first codes of each item, then -1."""
-        lengths = np.diff(self.offsets)
-        places = np.arange(width or max(lengths.max(initial=0), 1))
-        index = np.where(places < lengths[:, None], self.offsets[:-1, None] + places, -1)
-        return np.append(self.codes, -1).astype(np.int32)[index]
-
 
 @dataclass(frozen=True)
 class Vocabulary:
@@ -90,6 +83,11 @@ class Items:
         cells = self._array(f"categorical:{column}")
         encoded = cells.flatten().dictionary_encode()
         return encoded.dictionary.to_pylist(), Lists(_offsets(cells), encoded.indices.to_numpy())
+
+    def first_codes(self, column: str) -> np.ndarray:
+        """Each item's first value in a categorical column, as a code; -1 for none."""
+        cells = self.categorical(column)[1]
+        return np.append(cells.codes, -1).astype(np.int32)[np.where(np.diff(cells.offsets) > 0, cells.offsets[:-1], -1)]
 
     def numeric(self, column: str) -> np.ndarray:
         return self._filled(f"numeric:{column}", np.nan)

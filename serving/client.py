@@ -19,8 +19,6 @@ from afra.schemas.model_card import GRAPH_FILE, read_card, whole_versions
 from afra.schemas.request import MAX_BATCH
 from afra.serving.encoding import check_names, encode_request
 
-__all__ = ["SIGNATURE", "Recommender", "encode_request", "find_model"]
-
 SIGNATURE = "serving_default"
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from tensorflow.core.example.example_pb2 import Example
 
-from afra.schemas.config_file import suggest
+from afra.schemas.config_checks import suggest
 from afra.schemas.errors import InputError
 from afra.schemas.request import REQUEST_FIELDS, Field
 

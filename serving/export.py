@@ -7,7 +7,7 @@ from tensorflow_serving.apis import prediction_log_pb2
 
 from afra.models.learner import Task
 from afra.models.scorer import Scorer
-from afra.serving.client import encode_request
+from afra.serving.encoding import encode_request
 from afra.serving.graph import ServingGraph
 
 WARM_UP = "assets.extra/tf_serving_warmup_requests"

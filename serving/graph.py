@@ -38,7 +38,7 @@ class ServingGraph(tf.Module):
         self.released = frozen(released, tf.int64) if (released != NO_TIME).any() else None
         self._items, self._drop_seen, self._max_run = len(target), recommend.seen == "drop", recommend.max_run
         if self._max_run:
-            self.groups = frozen(target.categorical(self._max_run.column)[1].padded(1)[:, 0], tf.int32)
+            self.groups = frozen(target.first_codes(self._max_run.column), tf.int32)
         self._several, self._read = len(catalogue.entities) > 1, None
         if task.options.history and set(task.options.history) != set(catalogue.names):
             entities = np.array([catalogue.names.index(name) for name in task.options.history])

@@ -18,7 +18,7 @@ class Similarity(tf.Module):
         self.vectors, self._filter = vectors, None
         if category:
             self._filter = target.columns("categorical").index(category)
-            codes = target.categorical(category)[1].padded(1)[:, 0] + 1
+            codes = target.first_codes(category) + 1
             means = tf.math.unsorted_segment_mean(
                 tf.cast(vectors[1 : len(target) + 1], tf.float32), codes, codes.max() + 1
             )

@@ -1,7 +1,6 @@
 """A list for every user, asked of the exported model on Beam: the paper's AFRA-Batch."""
 
 import logging
-import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from upath import UPath
 
-from afra.components.asking import RequestWriter, batched
+from afra.components.asking import THREADS, RequestWriter, batched
 from afra.components.batch.formats import SCHEMA, list_rows, writer_for
 from afra.components.output import remove, reveal
 from afra.components.records import read_blocks
@@ -89,7 +88,7 @@ class _Ask(beam.DoFn):
         records, part = element
         options = pa.ipc.IpcWriteOptions(compression="lz4")
         with (
-            ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool,
+            ThreadPoolExecutor(THREADS) as pool,
             UPath(part).open("wb") as file,
             pa.ipc.new_stream(file, SCHEMA, options=options) as writer,
         ):

@@ -12,7 +12,6 @@ from afra.components.diagnostics.embeddings import read_embeddings
 from afra.components.diagnostics.readability import FEWEST_ITEMS, read_codes, read_numbers
 from afra.components.diagnostics.similarity import Cosines, compare_pairs
 from afra.components.diagnostics.umap_layout import lay_out
-from afra.components.evaluator.list_properties import first_codes
 from afra.schemas.dataset import Dataset
 from afra.schemas.metrics import EmbeddingFigures, Readability
 
@@ -56,12 +55,12 @@ def study_embeddings(name: str, model: UPath, dataset: Dataset, category: str | 
         if readability := read_numbers(column, embeddings, values):
             attributes.append(Attribute(readability, values))
     for column in target.columns("categorical"):
-        codes = first_codes(target, column)[items]
+        codes = target.first_codes(column)[items]
         if readability := read_codes(column, embeddings, codes):
             attributes.append(Attribute(readability, codes, target.categorical(column)[0]))
 
     pairs = np.searchsorted(browsed, browsing.pairs[(row[browsing.pairs] >= 0).all(axis=1)])
-    cosines = compare_pairs(vectors[row[browsed]], pairs, first_codes(target, category)[browsed] if category else None)
+    cosines = compare_pairs(vectors[row[browsed]], pairs, target.first_codes(category)[browsed] if category else None)
     try:
         points = lay_out(embeddings)
     except RuntimeError as error:  # a picture must not keep a good model from being pushed

@@ -21,7 +21,8 @@ from afra.schemas.errors import AfraError, InputError
 from afra.schemas.files import write_json
 from afra.schemas.metrics import METRICS_FILE, REPORT_FILE, Metrics
 from afra.schemas.model_card import EMBEDDINGS, read_card
-from afra.serving.client import Recommender, encode_request
+from afra.serving.client import Recommender
+from afra.serving.encoding import encode_request
 
 _log = logging.getLogger(__name__)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from afra.schemas.catalogue import NO_TIME, Items
+from afra.schemas.catalogue import NO_TIME
 from afra.schemas.config import Config
 from afra.schemas.sequences import DAY
 
@@ -15,11 +15,6 @@ def run_column(config: Config) -> str | None:
         return config.recommend.max_run.column
     columns = config.entities[config.recommend.entity].categorical
     return next((name for name in ("creator", "brand") if name in columns), None)
-
-
-def first_codes(items: Items, column: str) -> np.ndarray:
-    """Each item's first value in a categorical column, as a code; -1 for none."""
-    return items.categorical(column)[1].padded(1)[:, 0]
 
 
 def ages(lists: np.ndarray, now: np.ndarray, born: np.ndarray) -> SumAndCount:

@@ -1,14 +1,13 @@
 """Several exported models, asked the same requests."""
 
 import hashlib
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, repeat
 
 import numpy as np
 
-from afra.components.asking import batched
+from afra.components.asking import THREADS, batched
 from afra.schemas.catalogue import Items
 from afra.schemas.errors import AfraError
 from afra.schemas.files import Location
@@ -63,7 +62,7 @@ class Panel:
 
     def _answers(self, waiting: dict[bytes, bytes]) -> Iterator[tuple[bytes, np.ndarray]]:
         keys = sorted(waiting, key=lambda key: len(waiting[key]))  # histories of one length need little padding
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        with ThreadPoolExecutor(THREADS) as pool:
             lists = pool.map(self._ask_each_model, batched((waiting[key] for key in keys), self._batch))
             return zip(keys, chain.from_iterable(lists), strict=True)
 

@@ -90,7 +90,7 @@ class _Score(beam.DoFn):
         target = self._catalogue.target
         self._writer = RequestWriter(self._catalogue)
         self._models, self._twins = Panel(contest.models, target), Panel(contest.twins, target)
-        self._run_codes = list_properties.first_codes(target, contest.run_column) if contest.run_column else None
+        self._run_codes = target.first_codes(contest.run_column) if contest.run_column else None
         release_memory()  # a graph is copied many times as it loads
 
     def teardown(self) -> None:

@@ -14,9 +14,7 @@ class Negatives:
         self.items = np.flatnonzero((task.usage.targets > 0) & allowed).astype(np.int32)
         group = np.zeros(len(allowed), np.int32)
         if source == "category" and task.recommend.category:
-            task.of_targets(group)[:] = (
-                task.catalogue.target.categorical(task.recommend.category)[1].padded(1)[:, 0] + 1
-            )
+            task.of_targets(group)[:] = task.catalogue.target.first_codes(task.recommend.category) + 1
         self._ordered = self.items[np.argsort(group[self.items], kind="stable")]
         weights = task.usage.targets[self._ordered] ** (POPULARITY_POWER if source == "popularity" else 0.0)
         self._ends = np.cumsum(weights)

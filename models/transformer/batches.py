@@ -11,7 +11,7 @@ from afra.models.neural.negatives import Negatives
 from afra.models.neural.padding import padded
 from afra.models.neural.rows import MAX_POSITIONS, Rows, by_history, packed, spans, windows
 from afra.models.scorer import MAX_AGE
-from afra.models.transformer.ageing import SLOT
+from afra.models.transformer.age_curve import SLOT
 from afra.models.transformer.blocks import HIDDEN
 from afra.models.transformer.events import WEEK
 from afra.models.transformer.network import TransformerNetwork
@@ -137,7 +137,7 @@ class Batcher:
             "bias": self._prior.popularity[shared],
             "skip": skip,
         }
-        if settings.ageing:
+        if settings.age_curve:
             slots, moment = np.unique(chunk.time[event] // SLOT, return_inverse=True)
             batch |= {"curve": self._prior.curve, "slots": slots.astype(np.int32), "moment": moment.astype(np.int32)}
         if self._network.inputs is not None:
@@ -149,7 +149,7 @@ class Batcher:
         items, dropout = self._outputs.items, self._settings.id_dropout
         without_id = rng.random(len(items)) < dropout if rng is not None and dropout else None
         batch |= {"prior": self._prior.popularity[items], "outputs": self._network.outputs.describe(items, without_id)}
-        if self._settings.ageing:
+        if self._settings.age_curve:
             batch["born"] = self._prior.born[items]
         if self._network.inputs is not None:
             batch["inputs"] = self._network.inputs.describe(self._inputs.items)

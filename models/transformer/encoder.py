@@ -46,6 +46,7 @@ class Encoder(Layer):
         self.count = codes(COUNT_BUCKETS, settings.positions == "relative")
         self.gap = codes(GAP_BUCKETS, self._timed and settings.time != "none")
         self.recency = codes(RECENCY_DAYS, self._timed and settings.time == "days")
+        self.period = codes(AGE_BUCKETS, self._timed and settings.period)
         self.weekday = codes(7, self._timed and settings.day_of_week)
         self.age = codes(AGE_BUCKETS, self._timed and settings.age_feature)
         contextual = settings.context != "none" and catalogue.context
@@ -84,9 +85,8 @@ class Encoder(Layer):
         x = predicted(x)
         if context is not None and not prefixed:
             x += tf.reduce_sum(context, 1)
-        if self.weekday is not None:
-            weekday = (events.time[:, 1:][:, cut] + events.week_second[:, None]) // DAY % 7
-            x += self.weekday(predicted(tf.reshape(weekday, [-1])) + 1)
+        for embedding, code in self._moments(events, cut):
+            x += embedding(predicted(tf.reshape(code, [-1])) + 1)
         if self.age is not None:
             x += self.age(log_bucket(events.age, AGE_BUCKETS) + 1)
         x = self.feed_forward[-1](x, training)
@@ -132,6 +132,15 @@ class Encoder(Layer):
             return log_bucket(gaps, GAP_BUCKETS)
         # The paper counts days, and takes the last gap to be 0 when serving.
         return log_bucket((gaps if training else tf.pad(gaps[:, :-1], [[0, 0], [0, 1]])) // DAY, GAP_BUCKETS)
+
+    def _moments(self, events: Events, cut: slice) -> list[tuple[CodeEmbedding, tf.Tensor]]:
+        """When a prediction is for. A request always falls in the latest period, which is how trends reach it."""
+        time, moments = events.time[:, 1:][:, cut], []
+        if self.period is not None:
+            moments.append((self.period, log_bucket(-time // (2 * DAY), AGE_BUCKETS)))
+        if self.weekday is not None:
+            moments.append((self.weekday, (time + events.week_second[:, None]) // DAY % 7))
+        return moments
 
 
 def _with_prefix(x: tf.Tensor, mask: tf.Tensor, context: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:

@@ -17,7 +17,7 @@ from afra.models.neural.learner import NeuralLearner
 from afra.models.neural.loop import Plan
 from afra.models.neural.stepper import whole_ndcg
 from afra.models.scorer import Scorer
-from afra.models.transformer.ageing import fit_curve
+from afra.models.transformer.age_curve import fit_curve
 from afra.models.transformer.batches import Batcher
 from afra.models.transformer.network import TransformerNetwork
 from afra.models.transformer.prior import Prior
@@ -65,7 +65,7 @@ class TransformerLearner(NeuralLearner):
         return [batch for batch, _ in self._new_batcher().validation(chunk, cases)]
 
     def fit(self, log: Log) -> Training:
-        if self._settings.ageing:
+        if self._settings.age_curve:
             self._prior.curve = fit_curve(next(log.chunks()), self.task)
         if self._settings.successions:
             self._successions = self._counted(log.chunks())

@@ -11,7 +11,7 @@ from afra.models.learner import Harness, Task
 from afra.models.neural.item_encoder import Batch, ItemEncoder
 from afra.models.neural.layers import Linear
 from afra.models.neural.stepper import Network
-from afra.models.transformer.ageing import ageing
+from afra.models.transformer.age_curve import by_age
 from afra.models.transformer.blocks import HIDDEN
 from afra.models.transformer.encoder import Encoded, Encoder
 from afra.models.transformer.events import Events
@@ -145,14 +145,14 @@ def _prior(batch: Batch, items: tf.Tensor) -> tf.Tensor:
     if "curve" not in batch:
         return prior
     now = tf.gather(batch["slots"], batch["moment"])
-    return prior + ageing(batch["curve"], now[:, None], tf.gather(batch["born"], items))
+    return prior + by_age(batch["curve"], now[:, None], tf.gather(batch["born"], items))
 
 
 def _offsets(batch: Batch) -> Offsets:
     """The same for the shared items, worked out once for each distinct time."""
     bias = batch["bias"]
     if "curve" in batch:
-        bias += ageing(batch["curve"], batch["slots"][:, None], batch["born"][: tf.size(bias)])
+        bias += by_age(batch["curve"], batch["slots"][:, None], batch["born"][: tf.size(bias)])
     return Offsets(bias, batch.get("moment"), batch["skip"])
 
 

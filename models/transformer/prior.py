@@ -4,7 +4,7 @@ import numpy as np
 
 from afra.models.keys import State
 from afra.models.learner import Task
-from afra.models.transformer.ageing import birth_slots
+from afra.models.transformer.age_curve import birth_slots
 from afra.models.transformer.blocks import HIDDEN
 from afra.models.transformer.settings import Settings
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from afra.models.learner import Task
 from afra.models.neighbours import Neighbours
 from afra.models.scorer import LARGE_CATALOGUE, Columns, Queries, Scorer, frozen
-from afra.models.transformer.ageing import SLOT, ageing
+from afra.models.transformer.age_curve import SLOT, by_age
 from afra.models.transformer.events import WEEK, Events
 from afra.models.transformer.network import INPUT_SCALE, TransformerNetwork
 from afra.models.transformer.pointer import MATCH_SHARE
@@ -45,12 +45,12 @@ class TransformerScorer(Scorer):
         self.vectors = frozen(network.input_table(np.arange(task.catalogue.size)), tf.float16)
         popularity, born = task.of_targets(prior.popularity), task.of_targets(prior.born)
         self.outputs, self.popularity = frozen(outputs), frozen(popularity)
-        self.ageing = (frozen(prior.curve), frozen(born, tf.int32)) if settings.ageing else None
+        self.age_curve = (frozen(prior.curve), frozen(born, tf.int32)) if settings.age_curve else None
         self.successions = successions and (frozen(successions.items, tf.int32), frozen(successions.strengths))
         self.index, available = None, task.catalogue.target.available
         if available.sum() > LARGE_CATALOGUE:
             today = np.maximum(task.usage.last_time // SLOT, born).astype(np.int32)  # or the day that it comes out
-            self.index = Shortlist(outputs, popularity + ageing(prior.curve, today, born).numpy(), available)
+            self.index = Shortlist(outputs, popularity + by_age(prior.curve, today, born).numpy(), available)
 
     def shortlist(self, encoded: _Asked) -> tf.Tensor | None:
         if self.index is None:
@@ -87,9 +87,9 @@ class TransformerScorer(Scorer):
     def score(self, encoded: _Asked, columns: Columns) -> tf.Tensor:
         scores = tf.matmul(encoded.query, columns.take(self.outputs), transpose_b=True)
         scores = tf.nn.bias_add(scores, columns.take(self.popularity))
-        if self.ageing:
-            (curve, born), (slots, moment) = self.ageing, tf.unique(tf.cast(encoded.now // SLOT, tf.int32))
-            scores += tf.gather(ageing(curve, slots[:, None], columns.take(born)), moment)
+        if self.age_curve:
+            (curve, born), (slots, moment) = self.age_curve, tf.unique(tf.cast(encoded.now // SLOT, tf.int32))
+            scores += tf.gather(by_age(curve, slots[:, None], columns.take(born)), moment)
         if encoded.repeats:
             scores = columns.set_per_row(scores, *encoded.repeats)
         if self.successions:

@@ -33,11 +33,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     action_embedding: bool = False
     time: Literal["none", "gaps", "days"] = "none"
     context: Literal["none", "head", "prefix"] = "none"
+    period: bool = False  # how long before the log's end a prediction is for
     day_of_week: bool = False
     age_feature: bool = False
     repeats: bool = False  # items that the history holds are scored by the pointer
     prior: bool = False  # scores start from each item's popularity
-    ageing: bool = False  # and from how demand changes with an item's age
+    age_curve: bool = False  # and from how demand changes with an item's age
     successions: bool = False  # counts of which item follows which are added to the scores
     succession_weight: float = 0.0  # chosen on validation
     # How it learns
@@ -136,6 +137,7 @@ def _from_statistics(task: Task) -> Settings:
         action_embedding=True,
         time="gaps",
         context="head",
+        period=True,
         prior=True,
-        ageing=task.catalogue.timed and not task.options.age_feature,  # the paper's way to the same end
+        age_curve=task.catalogue.timed and not task.options.age_feature,  # the paper's way to the same end
     )

@@ -17,7 +17,7 @@ from afra.models.neural.layers import dropout, last, rms_norm
 from afra.models.neural.negatives import Negatives
 from afra.models.neural.optimizer import LazyAdamW
 from afra.models.neural.rows import packed, windows
-from afra.models.transformer.ageing import SLOT, ageing, fit_curve
+from afra.models.transformer.age_curve import SLOT, by_age, fit_curve
 from afra.models.transformer.encoder import Encoder
 from afra.models.transformer.events import Events
 from afra.models.transformer.losses import Offsets, listed_loss, log_partition
@@ -203,7 +203,7 @@ def test_the_curve_of_age_recovers_a_planted_one_whatever_the_traffic_and_appeal
     shop = catalogue(items("item", list(map(str, born)), created=START + born * SLOT))
     task, log = task_and_log(shop, sequences([len(item)], item, time=START + slot * SLOT))
     curve = fit_curve(next(log.chunks()), task)
-    unborn, young, old, oldest = ageing(curve, np.int32([-1, 4, 20, 9_000]), np.int32(0)).numpy()
+    unborn, young, old, oldest = by_age(curve, np.int32([-1, 4, 20, 9_000]), np.int32(0)).numpy()
     assert np.exp([young - old, oldest - old]) == pytest.approx([4, 1], rel=0.15)
     assert unborn < old - 5
 

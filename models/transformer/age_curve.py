@@ -69,6 +69,6 @@ def _between(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
     return np.diff(np.append(0, np.cumsum(values))[bounds])
 
 
-def ageing(curve: tf.Tensor, now: tf.Tensor, born: tf.Tensor) -> tf.Tensor:
+def by_age(curve: tf.Tensor, now: tf.Tensor, born: tf.Tensor) -> tf.Tensor:
     """The curve at each age. `now` and `born` are slots, and broadcast."""
     return tf.gather(curve, tf.minimum(tf.nn.relu(now + 1 - born), tf.size(curve) - 1))
