@@ -32,6 +32,7 @@ def models(tmp_path_factory):
         (settings, "SHARED_NEGATIVES"): 512,
         (shortlist, "ALWAYS"): 100,
         (shortlist, "PROBED"): 400,
+        (shortlist, "KEPT"): 120,
         (shortlist, "CLUSTER_SIZE"): 32,
         (item_encoder, "DENSE_TOKENS"): 1_000,
     }
