@@ -10,5 +10,7 @@ from afra.schemas.sequences import Sequences
 def read_blocks(files: Sequence[str]) -> Iterator[Sequences]:
     """The files' blocks of users, in order."""
     if files:
-        for record in tf.data.TFRecordDataset(list(files)).prefetch(2).as_numpy_iterator():
+        options = tf.data.Options()
+        options.autotune.enabled = False  # closing the reader would wait for the tuner, which sleeps up to a minute
+        for record in tf.data.TFRecordDataset(list(files)).prefetch(2).with_options(options).as_numpy_iterator():
             yield Sequences.from_bytes(record)

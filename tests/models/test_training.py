@@ -12,6 +12,7 @@ import pytest
 import tensorflow as tf
 from upath import UPath
 
+from afra.components.records import read_blocks
 from afra.components.trainer import train as trainer
 from afra.components.trainer.storage import STATE, read_state
 from afra.models.learner import Harness, Task
@@ -145,3 +146,10 @@ def test_two_workers_reach_the_quality_of_one_and_only_the_chief_exports(tmp_pat
     for kind, share in on_one_device.items():
         assert style_share(tmp_path / "0" / kind) > 0.95 * share > 0.5
         assert not (tmp_path / "1" / kind / "model").exists()
+
+
+def test_the_reader_runs_no_tuner_whose_sleep_would_hold_up_the_end_of_a_pass(tmp_path, monkeypatch):
+    dataset, opened, iterate = write_dataset(tmp_path, *small_shop()), [], tf.data.Dataset.as_numpy_iterator
+    monkeypatch.setattr(tf.data.Dataset, "as_numpy_iterator", lambda self: opened.append(self) or iterate(self))
+    assert sum(map(len, read_blocks(dataset.record_files))) == 2_400
+    assert [records.options().autotune.enabled for records in opened] == [False]
