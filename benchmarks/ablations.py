@@ -9,12 +9,12 @@ the days before the test period do. The model is asked through its export, as al
 import argparse
 import json
 import tempfile
-from dataclasses import replace
+from datetime import date, datetime, timezone
 from unittest import mock
 
-import msgspec
 import numpy as np
 import tensorflow as tf
+from msgspec.structs import replace
 from upath import UPath
 
 from afra.components.asking import RequestWriter, batched
@@ -27,7 +27,7 @@ from afra.models.transformer.settings import choose_settings
 from afra.schemas.config import Config
 from afra.schemas.config_file import load_config
 from afra.schemas.dataset import Dataset
-from afra.schemas.sequences import DAY, Part, Sequences
+from afra.schemas.sequences import Part, Sequences
 from afra.serving.client import Recommender
 
 WITHOUT = {
@@ -50,12 +50,14 @@ WITHOUT = {
 
 def without_test(config: Config, dataset: Dataset) -> Sequences:
     """Writes the dataset, less its test events, and returns what is left."""
-    generate(config, dataset)
+    summary = generate(config, dataset)
+    if summary.test_from is not None:
+        first_tested = datetime.fromtimestamp(summary.test_from, timezone.utc).date()
+        last_day = max(day for day in map(date.fromisoformat, summary.days) if day < first_tested)
+        generate(replace(config, split=replace(config.split, last_day=last_day)), dataset)
+        return Sequences.join(list(read_blocks(dataset.record_files)))
     events = Sequences.join(list(read_blocks(dataset.record_files)))
     events = events.where(events.part != Part.TEST)
-    if not (events.part == Part.VALIDATION).any():
-        start = (events.time.max() // DAY + 1 - (config.split.test_days or 1)) * DAY
-        events = replace(events, part=(events.time >= start) * np.int8(Part.TEST))
     for file in dataset.record_files:
         UPath(file).unlink()
     with tf.io.TFRecordWriter(str(dataset.records_folder / "validation.tfrecord")) as writer:
@@ -86,7 +88,7 @@ def main() -> None:
         for idea in arguments.ideas:
 
             def changed(task: learner.Task, idea: str = idea) -> learner.Settings:
-                return msgspec.structs.replace(choose_settings(task), **WITHOUT[idea])
+                return replace(choose_settings(task), **WITHOUT[idea])
 
             with mock.patch.object(learner, "choose_settings", changed):
                 card = train(config, "afra", dataset, UPath(folder, idea))
