@@ -16,7 +16,7 @@ EDGES = np.append(2 ** np.arange(13) - 1, 2**31)  # of the buckets of age, in sl
 LONG_AGO = -(2**30)
 UNBORN = -10.0
 ITEM_DOUBT, BUCKET_DOUBT = 2, 10  # made-up events at the mean rate, so that a few real ones say little
-MIN_EXPECTED = 30  # events in the oldest bucket that counts; older items share its rate
+MIN_EVENTS = 30  # seen or expected in a bucket; with fewer, it takes the rate of the bucket before
 ROUNDS = 60
 
 
@@ -59,9 +59,9 @@ def fit_curve(chunk: Sequences, task: Task) -> np.ndarray:
         unaged = together @ exposure
         rate = (of_bucket + BUCKET_DOUBT) / (unaged + BUCKET_DOUBT)
         appeal = (of_item + ITEM_DOUBT) / ((exposure @ rate)[cohort] + ITEM_DOUBT)
-    last = np.flatnonzero(unaged >= MIN_EXPECTED).max(initial=0)
-    buckets = np.searchsorted(EDGES, np.arange(EDGES[last] + 1), side="right") - 1
-    return np.append(UNBORN, np.log(rate[buckets])).astype(np.float32)
+    counted = np.maximum.accumulate(np.arange(len(rate)) * (np.maximum(unaged, of_bucket) >= MIN_EVENTS))
+    buckets = np.searchsorted(EDGES, np.arange(EDGES[counted[-1]] + 1), side="right") - 1
+    return np.append(UNBORN, np.log(rate[counted[buckets]])).astype(np.float32)
 
 
 def _between(values: np.ndarray, bounds: np.ndarray) -> np.ndarray:
