@@ -1,7 +1,6 @@
 """Small layers. Activations are [positions, width] throughout, which keeps a CPU step to plain matrix products."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -9,7 +8,13 @@ import tensorflow as tf
 from afra.models.keys import keys_of
 from afra.schemas.catalogue import Vocabulary
 
-Layer: TypeAlias = tf.keras.layers.Layer
+
+class Layer(tf.keras.layers.Layer):
+    """Named after its class. Keras would number layers through the process, and TensorFlow orders sums by name, so
+    a model's rounding would depend on how many were built before it."""
+
+    def __init__(self) -> None:
+        super().__init__(name=type(self).__name__)
 
 
 def product(left: tf.Tensor, right: tf.Tensor, half: bool, **transposes: bool) -> tf.Tensor:

@@ -8,10 +8,11 @@ import tensorflow as tf
 
 from afra.models.learner import Harness
 from afra.models.neural.item_encoder import Batch
+from afra.models.neural.layers import Layer
 from afra.models.neural.optimizer import LazyAdamW
 
 
-class Network(tf.keras.layers.Layer):
+class Network(Layer):
     def loss(self, batch: Batch) -> tf.Tensor:
         raise NotImplementedError
 

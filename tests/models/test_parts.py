@@ -224,3 +224,9 @@ def test_an_id_counts_by_its_events_and_the_features_always():
     encoder = ItemEncoder(features, 3, 0.0, feature_weight=2.0, id_doubt=3.0)
     encoder.set_weights([np.eye(3)])
     assert encoder.table(np.arange(1, 4)).tolist() == [[0.75, 0, 2], [0, 0.5, 2], [0, 0, 2]]
+
+
+def test_a_layers_name_does_not_depend_on_the_models_built_before():
+    shop = catalogue(items("item", ["a"]))
+    first, second = ([part.name for part in Encoder(Settings(width=8), shop, False).submodules] for _ in range(2))
+    assert first == second
