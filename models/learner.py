@@ -65,6 +65,10 @@ class Learner(ABC):
     @abstractmethod
     def scorer(self) -> Scorer: ...
 
+    def whole_state(self) -> State:
+        """With the log's counts: what is stored, and what a later model gets as `previous`."""
+        return self.state() | self.task.usage.state()
+
     def settings(self) -> dict[str, Any]:
         """What it chose from the data, for the model card."""
         return {}

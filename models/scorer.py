@@ -25,7 +25,7 @@ class Columns:
     """The recommendable items that a batch scores: all, or a `subset` of distinct rows. Item n is row n - 1."""
 
     def __init__(self, total: int, subset: tf.Tensor | None = None) -> None:
-        self.total, self.subset = total, subset
+        self.subset = subset
         self.count = total if subset is None else tf.size(subset)
 
     def take(self, table: tf.Tensor) -> tf.Tensor:

@@ -34,7 +34,7 @@ def write_model(learner: Learner, card: ModelCard, destination: UPath) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = UPath(scratch if destination.protocol else destination)
         export(learner.scorer(), learner.task, Path(folder.path))
-        write_state(folder / STATE, learner.state() | learner.task.usage.state())
+        write_state(folder / STATE, learner.whole_state())
         if (vectors := learner.embeddings()) is not None:
             cells = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
             table = pa.table({"id": learner.task.catalogue.target.ids, "embedding": cells})

@@ -65,7 +65,7 @@ def catch_up(config: Config, name: str, dataset: Dataset, evaluated: UPath, dest
     harness = harness_here()
     learner = learner_class(task.options)(task, read_state(evaluated / STATE), harness)
     learner.update(log, lambda chunk: chunk.part != Part.TRAIN)
-    state = learner.state() | task.usage.state()
+    state = learner.whole_state()
     del learner
     return _finish(
         task, state, name, read_card(evaluated).training, destination if is_chief(harness.strategy) else None
@@ -107,7 +107,7 @@ def _fit(task: Task, log: Log, harness: Harness, warm_from: Sequence[UPath]) -> 
     else:
         learner = learner_class(task.options)(task, None, harness)
         training = learner.fit(log)
-    return learner.state() | task.usage.state(), training
+    return learner.whole_state(), training
 
 
 def _warm_learner(task: Task, harness: Harness, models: Sequence[UPath]) -> tuple[Learner, int] | None:
