@@ -1,7 +1,7 @@
 PYTHON ?= $(shell python3.10 -c 'import sys; print(sys.executable)' 2>/dev/null || echo "$$(pyenv prefix 3.10 2>/dev/null)/bin/python")
 UV := .uv/bin/uv
 BIN := .venv/bin
-LAYERS := schemas models serving components pipeline datasets cli
+LAYERS := schemas storage data models serving evaluation components pipeline datasets cli
 RESOLVE := $(UV) pip compile --quiet --python $(PYTHON) --no-header --no-annotate \
 	--exclude-newer 2025-03-01 --exclude-newer-package duckdb=2026-06-01
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
-LAYERS = ["schemas", "models", "serving", "components", "pipeline", "datasets", "cli"]
+LAYERS = ["schemas", "storage", "data", "models", "serving", "evaluation", "components", "pipeline", "datasets", "cli"]
 ROOT = Path(__file__).parent
 # TFX and its compiled parts have no wheels elsewhere. Without them, all but running the pipeline works.
 ONLY_X86_LINUX = re.compile(

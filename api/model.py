@@ -8,7 +8,7 @@ import pandas as pd
 from afra.schemas.errors import InputError
 from afra.schemas.files import Location
 from afra.schemas.request import MAX_HISTORY
-from afra.serving.client import Recommender
+from afra.serving.client.recommender import Recommender
 
 USER = "user_id"
 _HISTORY = ("item_id", "entity", "action", "timestamp")

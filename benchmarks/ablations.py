@@ -17,18 +17,18 @@ import tensorflow as tf
 from msgspec.structs import replace
 from upath import UPath
 
-from afra.components.asking import RequestWriter, batched
-from afra.components.records import read_blocks
-from afra.components.sequence_gen.generate import generate
-from afra.components.trainer.hardware import harness_here
-from afra.components.trainer.train import train
+from afra.data.sequences.generate import generate
+from afra.data.sequences.records import read_blocks
+from afra.models.training.hardware import detect_runtime
+from afra.models.training.trainer import train
 from afra.models.transformer import learner
 from afra.models.transformer.settings import choose_settings
-from afra.schemas.config import Config
+from afra.schemas.config.root import Config
 from afra.schemas.config_file import load_config
 from afra.schemas.dataset import Dataset
 from afra.schemas.sequences import Part, Sequences
-from afra.serving.client import Recommender
+from afra.serving.client.recommender import Recommender
+from afra.serving.client.request_builder import RequestWriter, batched
 
 WITHOUT = {
     "nothing": {},
@@ -81,7 +81,7 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[], metavar="KEY.PATH=VALUE")
     arguments = parser.parse_args()
     config = load_config(arguments.config, arguments.set, ["afra"])
-    harness_here()  # it sets TensorFlow's threads, so it comes before any reading
+    detect_runtime()  # it sets TensorFlow's threads, so it comes before any reading
     with tempfile.TemporaryDirectory() as folder:
         dataset = Dataset(UPath(folder, "dataset"))
         events = without_test(config, dataset)

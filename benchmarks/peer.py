@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from upath import UPath
 
-from afra.components.records import read_blocks
-from afra.components.sequence_gen.generate import generate
-from afra.models.neural.rows import spans
+from afra.data.sequences.generate import generate
+from afra.data.sequences.records import read_blocks
+from afra.models.training.packing import spans
 from afra.schemas.config_file import load_config
 from afra.schemas.dataset import Dataset
 from afra.schemas.sequences import Part, Sequences

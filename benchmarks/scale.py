@@ -49,9 +49,9 @@ def main() -> None:
         caps = [f"--set=models.{name}.max_seconds={arguments.max_seconds}" for name in arguments.models.split(",")]
         started = time.perf_counter()
         command = [AFRA, "run", str(shop / "afra.yaml"), "--output", str(output), f"--models={arguments.models}", *caps]
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
+        _, status, stats = os.wait4(subprocess.Popen(command, stdout=sys.stderr).pid, 0)
         figures = {"exit_status": os.waitstatus_to_exitcode(status), "run_seconds": time.perf_counter() - started}
-        figures["peak_gb"] = usage.ru_maxrss / 2**20
+        figures["peak_gb"] = stats.ru_maxrss / 2**20
         for name, model in json.loads((output / "metrics.json").read_text())["models"].items():
             figures[name] = {"train_seconds": model["train_seconds"], "ndcg@10": model["realtime"]["all"]["ndcg@10"]}
         first, *_, last = read_card(whole_versions(UPath(output, "evaluated/afra"))[-1]).training.curve

@@ -19,7 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from upath import UPath
 
-from afra.components.sequence_gen.generate import generate
+from afra.data.sequences.generate import generate
 from afra.schemas.config_file import parse_config
 from afra.schemas.dataset import Dataset
 

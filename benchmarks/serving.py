@@ -23,16 +23,16 @@ import numpy as np
 from peer import run_peer
 from upath import UPath
 
-from afra.components.asking import RequestWriter
-from afra.components.batch.lists import write_lists
-from afra.components.evaluator.panel import Panel
-from afra.components.records import read_blocks
-from afra.components.sequence_gen.generate import generate
+from afra.data.sequences.generate import generate
+from afra.data.sequences.records import read_blocks
+from afra.evaluation.predictors import Panel
 from afra.models.scorer import LARGE_CATALOGUE
 from afra.schemas.config_file import load_config
 from afra.schemas.dataset import Dataset
 from afra.schemas.sequences import Part, Sequences
-from afra.serving.client import Recommender
+from afra.serving.batch.lists import write_lists
+from afra.serving.client.recommender import Recommender
+from afra.serving.client.request_builder import RequestWriter
 
 EVENTS, CLIENTS, CALLS = 100, 16, 500
 CASES, EXACT_CASES, MOST_USERS = 6_500, 200, 30_000

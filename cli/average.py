@@ -22,7 +22,7 @@ def average(
     from rich.console import Console
     from rich.table import Table
 
-    from afra.components.evaluator.average import average_runs
+    from afra.evaluation.average import average_runs
     from afra.schemas.metrics import read_metrics
 
     runs = {}

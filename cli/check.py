@@ -9,7 +9,7 @@ import msgspec
 import typer
 
 from afra.cli.options import ConfigFile, Overrides
-from afra.schemas.config import Config
+from afra.schemas.config.root import Config
 from afra.schemas.config_file import load_config
 
 if TYPE_CHECKING:
@@ -24,13 +24,13 @@ def check(
     overrides: Overrides = None,
 ) -> None:
     """Read the tables as a run would, and report counts, problems and data thinness."""
-    from afra.components.sequence_gen.problems import describe
-    from afra.components.sequence_gen.survey import check_tables
+    from afra.data.sequences.profile import check_tables
+    from afra.data.sources.problems import describe
 
     loaded = load_config(config, overrides or ())
     summary = check_tables(loaded)
     if loaded.evaluation.positions:
-        from afra.components.diagnostics.discount import fit_discount
+        from afra.evaluation.diagnostics.discount import fit_discount
 
         fit_discount(loaded.evaluation.positions)
     if as_json:

@@ -17,10 +17,10 @@ def demo(output: Annotated[str, typer.Option(metavar="DIR", help="The output fol
     """Run the whole pipeline on a simulated fashion shop."""
     from afra.cli.demo_customer import show_customer
     from afra.cli.outcome import short, show_outcome
-    from afra.components.output import Output
-    from afra.components.pusher.versions import require_blessed
     from afra.datasets.shop import simulate
     from afra.pipeline.local import run_pipeline
+    from afra.storage.output import Output
+    from afra.storage.registry import require_blessed
 
     place = Output.at(output)
     config_file = simulate(place.folder / "shop")

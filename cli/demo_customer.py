@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from afra.cli.plain_table import print_table
-from afra.serving.client import Recommender
+from afra.serving.client.recommender import Recommender
 
 SHOWN = 5
 

@@ -15,7 +15,7 @@ def embeddings(
     """Write the embedding of every item that a model can recommend, with its id."""
     import pyarrow.parquet as pq
 
-    from afra.components.diagnostics.embeddings import read_embeddings
+    from afra.evaluation.diagnostics.embeddings import read_embeddings
 
     table, path = read_embeddings(locate(model_dir)), locate(output)
     if path.suffix != ".parquet":

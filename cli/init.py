@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from afra.schemas.config_table import Table
+from afra.schemas.config.tables import Table
 from afra.schemas.errors import InputError
 from afra.schemas.files import locate
 
@@ -24,7 +24,7 @@ def init(
     encoding: Annotated[str | None, typer.Option(help="Of text that is not UTF-8, such as cp1252.")] = None,
 ) -> None:
     """Draft a commented config from the tables' columns."""
-    from afra.components.sequence_gen.draft import draft_config
+    from afra.data.drafting.draft import draft_config
 
     file = locate(output)
     if file.is_dir() or (file.exists() and not (force and file.suffix in (".yaml", ".yml"))):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from afra.components.kpi.measure import Estimate, Result
+    from afra.evaluation.kpi.measure import Estimate, Result
 
 log = logging.getLogger(__name__)
 
@@ -32,9 +32,9 @@ def kpi(
     import msgspec
 
     from afra.cli.pairs import parse_pairs
-    from afra.components.kpi.measure import measure
-    from afra.components.kpi.users import Experiment
-    from afra.schemas.config import Events
+    from afra.evaluation.kpi.measure import measure
+    from afra.evaluation.kpi.users import Experiment
+    from afra.schemas.config.tables import Events
     from afra.schemas.config_file import load_config
     from afra.schemas.files import locate
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from afra.schemas.config import Config
+from afra.schemas.config.root import Config
 from afra.schemas.config_file import load_config
 
 ConfigFile = Annotated[str, typer.Argument(metavar="CONFIG", help="The config, such as afra.yaml.", show_default=False)]

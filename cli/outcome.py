@@ -5,10 +5,10 @@ import os
 from upath import UPath
 
 from afra.cli.plain_table import print_table
-from afra.components.output import Output, is_local
-from afra.components.pusher.versions import served
-from afra.schemas.config import Config
+from afra.schemas.config.root import Config
 from afra.schemas.metrics import GATE_METRIC, METRICS_FILE, REPORT_FILE, Metrics
+from afra.storage.output import Output, is_local
+from afra.storage.registry import served
 
 _SHOWN = {GATE_METRIC: "NDCG@10", "recall@10": "Recall@10", "mrr@10": "MRR@10"}
 

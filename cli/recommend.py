@@ -52,7 +52,7 @@ def recommend(
     if not (output or config or events):
         _print_list(model_dir, fields, json)
     elif output and (config or events):
-        from afra.components.batch.from_tables import write_lists_from_tables
+        from afra.serving.batch.from_tables import write_lists_from_tables
 
         print(write_lists_from_tables(model_dir, output, config, events, fields))
     else:
@@ -63,7 +63,7 @@ def _print_list(model_dir: str, request: dict[str, Any], as_json: bool) -> None:
     import msgspec
 
     from afra.cli.plain_table import print_table
-    from afra.serving.client import Recommender
+    from afra.serving.client.recommender import Recommender
 
     for name in ("item_id", "candidates", "exclude", "shown"):
         if len(ids := request.get(name, ())) == 1 and "," in ids[0]:

@@ -6,8 +6,8 @@ from afra.cli.options import ConfigFile, Models, OutputFolder, Overrides, read_c
 def run(config: ConfigFile, output: OutputFolder, models: Models = "", overrides: Overrides = None) -> None:
     """Train, evaluate, gate and push, with the TFX pipeline on this machine."""
     from afra.cli.outcome import show_outcome
-    from afra.components.pusher.versions import require_blessed
     from afra.pipeline.local import run_pipeline
+    from afra.storage.registry import require_blessed
 
     loaded = read_config(config, models, overrides)
     metrics = run_pipeline(loaded, output)

@@ -11,6 +11,6 @@ def serve(
     host: Annotated[str, Option(help="The address to listen on. The server has no authentication.")] = "127.0.0.1",
 ) -> None:
     """Answer TF Serving's REST calls, following new versions and roll-backs. Prints each model's URL."""
-    from afra.serving import server
+    from afra.serving.service import server
 
     server.serve(folder, host or "127.0.0.1", port, lambda urls: print(*urls, sep="\n", flush=True))

@@ -7,15 +7,15 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from afra.components.output import Output
-from afra.schemas.config import Config
-from afra.schemas.config_checks import require
-from afra.schemas.config_evaluation import Evaluation
+from afra.schemas.config.checks import require
+from afra.schemas.config.evaluation import Evaluation
+from afra.schemas.config.operations import Cluster, Drift
+from afra.schemas.config.root import Config
 from afra.schemas.config_file import parse_config
-from afra.schemas.config_operations import Cluster, Drift
 from afra.schemas.errors import InputError
 from afra.schemas.files import Location
 from afra.schemas.kinds import PopularityOptions
+from afra.storage.output import Output
 
 _JSON_TEXT = re.compile(r'"(?:[^"\\]|\\.)*"')
 # Vertex and Argo fill in {{...}} wherever it stands, and Kubernetes $(...). JSON's own escapes hide both.

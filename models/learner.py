@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from afra.models.keys import State
-from afra.models.log import Log
+from afra.models.features.interaction_stats import InteractionStats
+from afra.models.features.keys import State
+from afra.models.features.training_data import TrainingData
 from afra.models.scorer import Scorer
-from afra.models.usage import Usage
 from afra.schemas.catalogue import Catalogue
-from afra.schemas.config import Recommend
+from afra.schemas.config.recommend import Recommend
 from afra.schemas.model_card import CurvePoint, Training
 from afra.schemas.sequences import Sequences
 
@@ -26,7 +26,7 @@ class Task:
     catalogue: Catalogue
     recommend: Recommend
     options: Any  # the kind's options
-    usage: Usage
+    stats: InteractionStats
 
     def of_targets(self, per_item: np.ndarray) -> np.ndarray:
         """The recommendable items' rows of an array that has one per item number."""
@@ -34,7 +34,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Harness:
+class Runtime:
     """The hardware, the clock and the outside world, as a learner sees them."""
 
     strategy: tf.distribute.Strategy = field(default_factory=tf.distribute.get_strategy)
@@ -48,14 +48,14 @@ class Harness:
 
 
 class Learner(ABC):
-    def __init__(self, task: Task, previous: State | None, harness: Harness) -> None:
+    def __init__(self, task: Task, previous: State | None, runtime: Runtime) -> None:
         """`previous` is the state of an earlier model of this kind, whose catalogue may have differed."""
-        self.task, self.harness = task, harness
+        self.task, self.runtime = task, runtime
 
     @abstractmethod
-    def fit(self, log: Log) -> Training: ...
+    def fit(self, log: TrainingData) -> Training: ...
 
-    def update(self, log: Log, is_new: IsNew) -> Training:
+    def update(self, log: TrainingData, is_new: IsNew) -> Training:
         """Brings the previous model up to date, briefly."""
         return self.fit(log)
 
@@ -67,7 +67,7 @@ class Learner(ABC):
 
     def whole_state(self) -> State:
         """With the log's counts: what is stored, and what a later model gets as `previous`."""
-        return self.state() | self.task.usage.state()
+        return self.state() | self.task.stats.state()
 
     def settings(self) -> dict[str, Any]:
         """What it chose from the data, for the model card."""

@@ -21,7 +21,7 @@ class Queries(NamedTuple):
     now: tf.Tensor  # [batch] int64 Unix seconds
 
 
-class Columns:
+class CandidateSet:
     """The recommendable items that a batch scores: all, or a `subset` of distinct rows. Item n is row n - 1."""
 
     def __init__(self, total: int, subset: tf.Tensor | None = None) -> None:
@@ -73,7 +73,7 @@ class Scorer(tf.Module):
         """The work that does not depend on which items are scored."""
         return queries
 
-    def score(self, encoded: Any, columns: Columns) -> tf.Tensor:
+    def score(self, encoded: Any, columns: CandidateSet) -> tf.Tensor:
         """[batch, columns] log-scores."""
         raise NotImplementedError
 

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from afra.components.digests import data_digest, digest, files_digest
 from afra.components.job import Job
-from afra.components.pusher.versions import read_origin, twin
-from afra.components.sequence_gen.inputs import table_files
+from afra.data.digests import data_digest, digest, files_digest
+from afra.data.sources.files import table_files
 from afra.schemas.model_card import GRAPH_FILE, whole_versions
+from afra.storage.registry import read_origin, twin
 
 
 @dataclass(frozen=True)

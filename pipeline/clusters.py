@@ -7,10 +7,10 @@ from tfx.dsl.components.base.base_component import BaseComponent
 from tfx.orchestration.pipeline import Pipeline
 
 from afra.components.job import Job
-from afra.components.output import is_local
+from afra.schemas.config.models import NeuralOptions
 from afra.schemas.errors import InputError
 from afra.schemas.files import locate
-from afra.schemas.kinds import NeuralOptions
+from afra.storage.output import is_local
 
 DEFAULT_IMAGE = "afra:latest"
 log = logging.getLogger(__name__)

@@ -3,11 +3,11 @@
 from contextlib import closing
 from tempfile import TemporaryDirectory
 
-from afra.components.sequence_gen.inputs import input_files, table_files
-from afra.components.sequence_gen.intake import prepare
-from afra.components.sequence_gen.item_tables import read_items, read_members
-from afra.components.sequence_gen.tables import read_file
-from afra.schemas.config import Config
+from afra.data.sequences.reader import prepare
+from afra.data.sources.files import input_files, table_files
+from afra.data.sources.item_tables import read_items, read_members
+from afra.data.sources.tables import read_file
+from afra.schemas.config.root import Config
 from afra.schemas.files import locate
 
 _SMALL = 2**24  # bytes that are read in less time than TFX takes to load
@@ -21,7 +21,7 @@ def look_first(config: Config) -> None:
         with closing(read_file(intake.files[0], 0, config.events, intake.columns, intake.problems())) as batches:  # type: ignore[type-var]
             next(batches, None)
     if config.evaluation.positions:
-        from afra.components.diagnostics.discount import fit_discount
+        from afra.evaluation.diagnostics.discount import fit_discount
 
         fit_discount(config.evaluation.positions)
     for name, entity in config.entities.items():

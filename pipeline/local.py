@@ -8,17 +8,17 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from afra.components.digests import digest
 from afra.components.job import Job
-from afra.components.memory import share_one_heap
-from afra.components.output import Output, is_local, remove
+from afra.data.digests import digest
 from afra.pipeline.cache_keys import cache_keys
 from afra.pipeline.failures import plain_failures
 from afra.pipeline.first_look import look_first
-from afra.schemas.config import Config
+from afra.schemas.config.root import Config
 from afra.schemas.errors import InputError, RefusedError
 from afra.schemas.files import Location
 from afra.schemas.metrics import Metrics, read_metrics
+from afra.storage.memory import share_one_heap
+from afra.storage.output import Output, is_local, remove
 
 log = logging.getLogger(__name__)
 

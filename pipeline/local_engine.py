@@ -16,10 +16,10 @@ from tfx.orchestration.portable.runtime_parameter_utils import substitute_runtim
 from tfx.proto.orchestration import pipeline_pb2
 
 from afra.components.job import Job
-from afra.components.memory import release_memory
 from afra.pipeline.cache_keys import CacheKeys
 from afra.pipeline.dag import CACHEABLE, steps
 from afra.schemas.errors import AfraError
+from afra.storage.memory import release_memory
 
 log = logging.getLogger(__name__)
 

@@ -5,20 +5,19 @@ import logging
 from msgspec.structs import replace
 from upath import UPath
 
-from afra.components.drift.check import check_drift, profile
-from afra.components.evaluator.evaluate import check_export
 from afra.components.job import Job
-from afra.components.pusher.versions import Origin, add_version, read_origin, served, write_origin
-from afra.components.sequence_gen.generate import generate
-from afra.components.trainer.train import refresh
+from afra.data.sequences.generate import generate
+from afra.data.validation.drift import check_drift, profile
+from afra.evaluation.evaluate import check_export
 from afra.pipeline.failures import plain_failures
 from afra.pipeline.local import holding
-from afra.schemas.config import Config
-from afra.schemas.config_evaluation import Evaluation
+from afra.schemas.config.evaluation import Evaluation
+from afra.schemas.config.root import Config
 from afra.schemas.dataset import Dataset
 from afra.schemas.errors import InputError
 from afra.schemas.files import Location
-from afra.schemas.model_card import read_card, write_card
+from afra.serving.graph.export import export_model
+from afra.storage.registry import Origin, add_version, read_origin, served, write_origin
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +35,7 @@ def refresh_served(config: Config, folder: Location) -> dict[str, UPath]:
         for name, version in current.items():
             log.info("Refreshing %s", version)
             staged = scratch / "models" / name
-            card = refresh(config, name, dataset, version, staged)
-            write_card(staged, replace(card, evaluated_version=read_card(version).evaluated_version))
+            export_model(config, name, dataset.catalogue, version, staged)
             write_origin(staged, Origin(training=read_origin(version).training))
             check_export(dataset, staged)
         return {name: add_version(output, scratch / "models" / name, output.serving(name)) for name in current}

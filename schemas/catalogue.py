@@ -118,6 +118,8 @@ class Catalogue:
     actions: Vocabulary
     context: dict[str, Vocabulary]
     timed: bool
+    baskets: bool = False  # a user's events of one instant are a set, whose order says nothing
+    negative_actions: tuple[str, ...] = ()  # such as a return: never a target
 
     @property
     def target(self) -> Items:
@@ -144,7 +146,7 @@ class Catalogue:
     def trained(self) -> Catalogue:
         entities = tuple(replace(entity, table=entity.table.slice(0, entity.trained)) for entity in self.entities)
         context = {column: vocabulary.cut() for column, vocabulary in self.context.items()}
-        return Catalogue(entities, self.actions.cut(), context, self.timed)
+        return replace(self, entities=entities, actions=self.actions.cut(), context=context)
 
 
 def _offsets(cells: pa.ListArray) -> np.ndarray:

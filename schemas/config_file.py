@@ -9,12 +9,14 @@ import msgspec
 from msgspec import inspect
 from msgspec.structs import replace
 
-from afra.schemas.config import Config, Entity
-from afra.schemas.config_checks import check_config, require, suggest
-from afra.schemas.config_text import MAX_BYTES, MAX_DEPTH, read_yaml
+from afra.schemas.config.checks import check_config, require, suggest
+from afra.schemas.config.models import ModelOptions
+from afra.schemas.config.root import Config
+from afra.schemas.config.tables import Entity
+from afra.schemas.config.yaml_text import MAX_BYTES, MAX_DEPTH, read_yaml
 from afra.schemas.errors import InputError
 from afra.schemas.files import Location, locate
-from afra.schemas.kinds import KINDS, ModelOptions
+from afra.schemas.kinds import KINDS
 
 DEFAULT_MODELS = ("afra", "ltr", "popularity")
 STORE_WORDS = ("store", "shop", "market", "country")

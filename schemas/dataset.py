@@ -24,6 +24,8 @@ class _Index(Struct):
     actions: Vocabulary
     context: dict[str, Vocabulary]
     timed: bool
+    baskets: bool
+    negative_actions: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -46,11 +48,20 @@ class Dataset:
         for number, entity in enumerate(index.entities):
             with self._table(number).open("rb") as file:
                 entities.append(Items(entity.name, pq.read_table(file), entity.trained, entity.member_entity))
-        return Catalogue(tuple(entities), index.actions, index.context, index.timed)
+        return Catalogue(
+            tuple(entities), index.actions, index.context, index.timed, index.baskets, index.negative_actions
+        )
 
     def write_catalogue(self, catalogue: Catalogue) -> None:
         entities = [_EntityIndex(entity.name, entity.trained, entity.member_entity) for entity in catalogue.entities]
-        index = _Index(entities, catalogue.actions, catalogue.context, catalogue.timed)
+        index = _Index(
+            entities,
+            catalogue.actions,
+            catalogue.context,
+            catalogue.timed,
+            catalogue.baskets,
+            catalogue.negative_actions,
+        )
         write_json(self.folder / "catalogue" / "index.json", index)
         for number, entity in enumerate(catalogue.entities):
             with self._table(number).open("wb") as file:

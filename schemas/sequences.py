@@ -12,7 +12,7 @@ import pyarrow as pa
 
 DAY = 86_400
 MISSING = -1  # the code of an empty action or context cell
-EVENT_ARRAYS = ("entity", "item", "action", "time", "context", "target", "part")
+EVENT_ARRAYS = ("entity", "item", "action", "time", "context", "basket", "value", "scripted", "target", "part")
 
 
 class Part(IntEnum):
@@ -38,6 +38,9 @@ class Sequences:
     action: np.ndarray  # [events] int32
     time: np.ndarray  # [events] int64 Unix seconds; zeros in a log without times
     context: np.ndarray  # [events, context columns] int32
+    basket: np.ndarray  # [events] int32; a basket's events are neighbours, share a time, and share this number
+    value: np.ndarray  # [events] float32, what the event was worth; NaN where the log does not say
+    scripted: np.ndarray  # [events] bool: made by a crawler or the like, so nothing learns from it
     target: np.ndarray  # [events] bool: of the recommended entity, with an action that counts
     part: np.ndarray  # [events] int8
 
@@ -58,6 +61,12 @@ class Sequences:
     def position(self) -> np.ndarray:
         """[events] how many of the same user's events come before each."""
         return (np.arange(len(self)) - self.starts[self.user]).astype(np.int32)
+
+    @cached_property
+    def basket_start(self) -> np.ndarray:
+        """[events] the index of the first event of each one's basket, which is where its history ends."""
+        opens = (self.position == 0) | (self.basket != np.roll(self.basket, 1))
+        return np.maximum.accumulate(np.where(opens, np.arange(len(self)), 0))
 
     def where(self, keep: np.ndarray) -> Sequences:
         """The events marked in `keep`, without the users who have none left."""

@@ -27,12 +27,25 @@ def items(name, ids, *, categorical=None, numeric=None, trained=None, member_ent
     return Items(name, pa.table(table), len(ids) if trained is None else trained, member_entity)
 
 
-def catalogue(*entities, actions=(), context=None, timed=True):
+def catalogue(*entities, actions=(), context=None, timed=True, **more):
     context = {column: Vocabulary(tuple(values), len(values)) for column, values in (context or {}).items()}
-    return Catalogue(entities, Vocabulary(tuple(actions), len(actions)), context, timed)
+    return Catalogue(entities, Vocabulary(tuple(actions), len(actions)), context, timed, **more)
 
 
-def sequences(lengths, item, *, entity=0, action=MISSING, time=None, context=None, target=None, part=Part.TRAIN):
+def sequences(
+    lengths,
+    item,
+    *,
+    entity=0,
+    action=MISSING,
+    time=None,
+    context=None,
+    basket=None,
+    value=np.nan,
+    scripted=False,
+    target=None,
+    part=Part.TRAIN,
+):
     """Arguments are per event, or one value for all. By default events are a minute apart; entity 0 is the target."""
     count = len(item)
 
@@ -47,6 +60,9 @@ def sequences(lengths, item, *, entity=0, action=MISSING, time=None, context=Non
         action=column(action, np.int32),
         time=column(START + 60 * np.arange(count) if time is None else time, np.int64),
         context=np.zeros((count, 0), np.int32) if context is None else np.asarray(context, np.int32).reshape(count, -1),
+        basket=column(np.arange(count) if basket is None else basket, np.int32),
+        value=column(value, np.float32),
+        scripted=column(scripted, bool),
         target=column(np.equal(entity, 0) if target is None else target, bool),
         part=column(part, np.int8),
     )

@@ -8,8 +8,8 @@ import pytest
 from upath import UPath
 
 import afra
-from afra.components.trainer.train import train
 from tests.builders import START, config_for, small_shop, write_dataset
+from tests.training import train
 
 
 @pytest.fixture(scope="module")

@@ -8,13 +8,13 @@ from tfx.dsl.component.experimental.annotations import BeamComponentParameter, I
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Examples
 
-from afra.components.batch.lists import write_lists
 from afra.components.job import Job
-from afra.components.output import reveal
-from afra.components.pusher.versions import served
-from afra.schemas.config_operations import Batch
+from afra.schemas.config.operations import Batch
 from afra.schemas.dataset import Dataset
 from afra.schemas.files import locate
+from afra.serving.batch.lists import write_lists
+from afra.storage.output import publish
+from afra.storage.registry import served
 
 log = logging.getLogger(__name__)
 
@@ -37,4 +37,4 @@ def BatchLists(
     destination = output.lists(batch.format)
     with output.scratch() as scratch:  # so that a killed run leaves its parts where the next one clears them
         write_lists(model, dataset, scratch / destination.name, batch.k, make_pipeline=make_pipeline)
-        reveal(scratch / destination.name, destination)
+        publish(scratch / destination.name, destination)

@@ -4,8 +4,8 @@ from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArti
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Examples, ExampleStatistics
 
-from afra.components.drift.check import PROFILE_FILE, check_drift, profile
 from afra.components.job import Job
+from afra.data.validation.drift import PROFILE_FILE, check_drift, profile
 from afra.schemas.dataset import Dataset
 from afra.schemas.files import locate, write_json
 

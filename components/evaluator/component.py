@@ -13,14 +13,14 @@ from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 from tfx.types.standard_artifacts import Examples, ExampleStatistics, Model, ModelBlessing, ModelEvaluation
 from tfx.utils.path_utils import serving_model_dir
 
-from afra.components.drift.check import PROFILE_FILE, Profile, accept
-from afra.components.evaluator.evaluate import evaluate
 from afra.components.job import Job
-from afra.components.output import remove
-from afra.components.pusher.versions import keep_evaluated, require_blessed, rival
+from afra.data.validation.drift import PROFILE_FILE, Profile, accept
+from afra.evaluation.evaluate import evaluate
 from afra.schemas.dataset import Dataset
 from afra.schemas.files import locate, read_json, write_json
 from afra.schemas.metrics import METRICS_FILE, REPORT_FILE, read_metrics
+from afra.storage.output import remove
+from afra.storage.registry import keep_evaluated, require_blessed, rival
 
 _MODELS_FILE = "models.json"  # where the models that were scored lie
 Artifacts = dict[str, list[Artifact]]

@@ -8,8 +8,8 @@ from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import Artifact, Channel
 
 from afra.components.job import Job
-from afra.components.pusher.versions import push
 from afra.schemas.files import locate
+from afra.storage.registry import push
 
 Artifacts = dict[str, list[Artifact]]
 

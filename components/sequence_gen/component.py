@@ -8,9 +8,9 @@ from tfx.dsl.component.experimental.annotations import BeamComponentParameter, O
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Examples
 
-from afra.components.digests import data_digest
 from afra.components.job import Job
-from afra.components.sequence_gen.generate import generate
+from afra.data.digests import data_digest
+from afra.data.sequences.generate import generate
 from afra.schemas.dataset import SPLIT, Dataset
 from afra.schemas.files import locate
 

@@ -13,15 +13,17 @@ from tfx.types import Channel
 from tfx.types.standard_artifacts import Examples, Model, ModelBlessing
 from tfx.utils.path_utils import serving_model_dir
 
-from afra.components.digests import digest
-from afra.components.evaluator.evaluate import check_export
 from afra.components.job import Job
-from afra.components.output import copy
-from afra.components.pusher.versions import Origin, read_origin, served, twin, write_origin
 from afra.components.sequence_gen.component import DIGEST_FILE
-from afra.components.trainer.train import catch_up, train
+from afra.data.digests import digest
+from afra.evaluation.evaluate import check_export
+from afra.models.training.trainer import catch_up, train
 from afra.schemas.dataset import SPLIT, Dataset
 from afra.schemas.files import locate
+from afra.schemas.model_card import CARD
+from afra.serving.graph.export import export_model
+from afra.storage.output import copy
+from afra.storage.registry import Origin, read_origin, served, twin, write_origin
 
 
 def trainer(
@@ -55,6 +57,8 @@ def run_fn(args: FnArgs) -> None:
         checkpoint_dir=output.checkpoints(name) / work,
         warm_from=warm_from,
     )
+    if (destination / CARD).exists():  # only the chief has written it
+        export_model(config, name, dataset.catalogue.trained(), destination, destination)
     write_origin(destination, Origin(training=uuid4().hex))  # on every worker, since TFX wants the folder to exist
 
 
@@ -73,6 +77,7 @@ def CatchUp(
     source, destination = locate(serving_model_dir(evaluated.uri)), locate(serving_model_dir(model.uri))
     if decoded.config.split.catch_up:
         catch_up(decoded.config, decoded.first_model, dataset, source, destination)
+        export_model(decoded.config, decoded.first_model, dataset.catalogue, destination, destination)
         write_origin(destination, read_origin(source))
     else:
         copy(source, destination)

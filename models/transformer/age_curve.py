@@ -22,7 +22,7 @@ ROUNDS = 60
 
 def birth_slots(task: Task) -> np.ndarray:
     """Per item number. An item with neither `created` nor an event is not taken for a new one."""
-    born, dated = task.usage.first_time.copy(), task.usage.events > 0
+    born, dated = task.stats.first_time.copy(), task.stats.events > 0
     created = task.catalogue.target.created
     np.minimum(task.of_targets(born), created, task.of_targets(born), where=created != NO_TIME)
     task.of_targets(dated)[:] |= created != NO_TIME
@@ -37,11 +37,11 @@ def fit_curve(chunk: Sequences, task: Task) -> np.ndarray:
     born, target = birth_slots(task), np.flatnonzero(chunk.target)
     # An item's first event would be at age 0 whatever the curve, where it is what dates the item.
     undated = np.append(False, task.catalogue.target.created == NO_TIME)[chunk.item[target]]
-    opening = target[undated & (chunk.time[target] == task.usage.first_time[chunk.item[target]])]
+    opening = target[undated & (chunk.time[target] == task.stats.first_time[chunk.item[target]])]
     target = np.setdiff1d(target, opening[np.unique(chunk.item[opening], return_index=True)[1]], assume_unique=True)
     if not len(target):
         return np.zeros(1, np.float32)
-    items = np.flatnonzero(task.usage.targets)
+    items = np.flatnonzero(task.stats.targets)
     of_item = np.bincount(chunk.item[target], minlength=len(born))[items]
     of_bucket = np.histogram(chunk.time[target] // SLOT - born[chunk.item[target]], EDGES)[0]
     slots, traffic = np.unique(chunk.time[target] // SLOT, return_counts=True)

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from afra.models.learner import Harness, Task
-from afra.models.neural.item_encoder import Batch, Numbering
-from afra.models.neural.negatives import Negatives
-from afra.models.neural.padding import padded
-from afra.models.neural.rows import MAX_POSITIONS, Rows, by_history, packed, spans, windows
+from afra.models.layers.item_encoder import Batch, Numbering
+from afra.models.learner import Runtime, Task
+from afra.models.objectives.negative_sampler import Negatives
 from afra.models.scorer import MAX_AGE
+from afra.models.training.packing import MAX_POSITIONS, Rows, by_history, packed, spans, windows
+from afra.models.training.padding import padded
 from afra.models.transformer.age_curve import SLOT
 from afra.models.transformer.blocks import HIDDEN
 from afra.models.transformer.events import WEEK
@@ -26,15 +26,15 @@ VALIDATION_ROWS = 512
 
 
 class Batcher:
-    def __init__(self, settings: Settings, task: Task, network: TransformerNetwork, prior: Prior, harness: Harness):
+    def __init__(self, settings: Settings, task: Task, network: TransformerNetwork, prior: Prior, runtime: Runtime):
         self._settings, self._task, self._network, self._prior = settings, task, network, prior
-        self._fixed, self._targets = harness.compiled, settings.targets_per_step // harness.shards
-        self._sequences = (settings.sequences_per_step or 0) // harness.shards
+        self._fixed, self._targets = runtime.compiled, settings.targets_per_step // runtime.shards
+        self._sequences = (settings.sequences_per_step or 0) // runtime.shards
         self.allowed = np.ones(task.catalogue.size, bool)
         if settings.skip_unavailable:
             task.of_targets(self.allowed)[:] = task.catalogue.target.available
         self._negatives = Negatives(task, settings.negatives_from, self.allowed)
-        self._born = np.append(0, task.usage.born(task.catalogue))
+        self._born = np.append(0, task.stats.release_times(task.catalogue))
         self._outputs, self._inputs = Numbering(task.catalogue.size), Numbering(task.catalogue.size)
         self._max_rows = self._sequences or min(MAX_POSITIONS, 3 * self._targets) // settings.length + 1
 
@@ -55,7 +55,7 @@ class Batcher:
     def validation(self, chunk: Sequences, cases: np.ndarray) -> Iterator[tuple[Batch, Numbering]]:
         """Each batch, and the numbering of its items, which holds until the next is drawn."""
         items = self._negatives.items
-        shared = np.sort(items[np.argsort(-self._task.usage.targets[items], kind="stable")[:VALIDATION_ITEMS]])
+        shared = np.sort(items[np.argsort(-self._task.stats.targets[items], kind="stable")[:VALIDATION_ITEMS]])
         for group in by_history(chunk, cases, VALIDATION_ROWS):
             rows = windows(chunk, group, self._settings.length)
             yield self._described(self._batch(chunk, rows, shared, 1, None), None), self._outputs
@@ -84,7 +84,7 @@ class Batcher:
         batch["bias"] += stands_for
         if self._sequences:
             # Batches are of like length, and a prediction should weigh the same in each.
-            batch["weight"][:] = self._task.usage.sequences / self._task.usage.targets.sum() / self._sequences
+            batch["weight"][:] = self._task.stats.sequences / self._task.stats.targets.sum() / self._sequences
         if not settings.shares_negatives:
             labels = self._outputs.items[batch["label"]]
             choices = np.column_stack([labels, negatives.for_each(labels, settings.negatives, rng)])
@@ -95,7 +95,7 @@ class Batcher:
     def _batch(
         self, chunk: Sequences, rows: Rows, shared: np.ndarray, tail: int | None, rng: np.random.Generator | None
     ) -> Batch:
-        settings, usage = self._settings, self._task.usage
+        settings, stats = self._settings, self._task.stats
 
         def given(*shape: int) -> np.ndarray:
             return np.ones(shape, bool) if rng is None else rng.random(shape) >= settings.missing_inputs
@@ -105,7 +105,7 @@ class Batcher:
         event, real = rows.event[row, column], rows.event >= 0
         items = np.where(real, chunk.item[rows.event], 0)
         context = chunk.context[rows.event[:, -1] if settings.context == "prefix" else event]
-        reference = np.maximum(chunk.time[rows.event[:, -1]], usage.last_time)  # a validation case may lie later
+        reference = np.maximum(chunk.time[rows.event[:, -1]], stats.last_time)  # a validation case may lie later
         self._outputs.restart(shared)
         events = {
             "item": self._outputs.add(items),

@@ -3,7 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
-from afra.models.neural.layers import Layer, LayerNorm, Linear, dropout, last, rms_norm
+from afra.models.layers.basic import Layer, LayerNorm, Linear, dropout, last, rms_norm
 from afra.models.transformer.settings import Settings
 
 HIDDEN = -1e4  # added to a score, it takes the pair out of a softmax

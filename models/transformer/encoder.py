@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from afra.models.keys import keys_of
-from afra.models.neural.layers import (
+from afra.models.features.keys import keys_of
+from afra.models.layers.basic import (
     CodeEmbedding,
     ContextEmbedding,
     Layer,

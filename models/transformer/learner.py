@@ -8,15 +8,15 @@ import msgspec
 import numpy as np
 import tensorflow as tf
 
-from afra.models.keys import State
-from afra.models.learner import Harness, IsNew, Task
-from afra.models.log import Log
-from afra.models.neighbours import Neighbours
-from afra.models.neural.item_encoder import Batch
-from afra.models.neural.learner import NeuralLearner
-from afra.models.neural.loop import Plan
-from afra.models.neural.stepper import whole_ndcg
+from afra.models.features.keys import State
+from afra.models.features.training_data import TrainingData
+from afra.models.layers.item_encoder import Batch
+from afra.models.learner import IsNew, Runtime, Task
+from afra.models.retrieval.neighbours import Neighbours
 from afra.models.scorer import Scorer
+from afra.models.training.loop import Plan
+from afra.models.training.neural_learner import NeuralLearner
+from afra.models.training.train_step import whole_ndcg
 from afra.models.transformer.age_curve import fit_curve
 from afra.models.transformer.batches import Batcher
 from afra.models.transformer.network import TransformerNetwork
@@ -34,22 +34,22 @@ CALIBRATION_CASES = 4_096
 class TransformerLearner(NeuralLearner):
     network: TransformerNetwork
 
-    def __init__(self, task: Task, previous: State | None, harness: Harness) -> None:
-        super().__init__(task, previous, harness)
+    def __init__(self, task: Task, previous: State | None, runtime: Runtime) -> None:
+        super().__init__(task, previous, runtime)
         settings = (
             msgspec.json.decode(previous["settings"].item(), type=Settings) if previous else choose_settings(task)
         )
         self._settings, self.targets_per_step = settings, settings.targets_per_step
-        self._successions = Neighbours(task.usage.keys, NEIGHBOURS, previous) if settings.succession_weight else None
+        self._successions = Neighbours(task.stats.keys, NEIGHBOURS, previous) if settings.succession_weight else None
         self._prior = Prior(settings, task, previous)
-        self.build(lambda: TransformerNetwork(settings, task, previous, harness), previous)
+        self.build(lambda: TransformerNetwork(settings, task, previous, runtime), previous)
 
     def plan(self) -> Plan:
-        settings, usage = self._settings, self.task.usage
-        epoch = usage.targets.sum() / settings.targets_per_step
+        settings, stats = self._settings, self.task.stats
+        epoch = stats.targets.sum() / settings.targets_per_step
         planned = max(settings.epochs * epoch, MIN_STEPS)
         if settings.sequences_per_step:
-            epoch = np.ceil(usage.sequences / settings.sequences_per_step)
+            epoch = np.ceil(stats.sequences / settings.sequences_per_step)
             planned = settings.epochs * epoch
         steps, check_every = self.task.options.max_steps or planned, int(np.clip(epoch, 30, 300))
         adaptive = not settings.sequences_per_step
@@ -64,14 +64,14 @@ class TransformerLearner(NeuralLearner):
     def validation_batches(self, chunk: Sequences, cases: np.ndarray) -> list[Batch]:
         return [batch for batch, _ in self._new_batcher().validation(chunk, cases)]
 
-    def fit(self, log: Log) -> Training:
+    def fit(self, log: TrainingData) -> Training:
         if self._settings.age_curve:
             self._prior.curve = fit_curve(next(log.chunks()), self.task)
         if self._settings.successions:
             self._successions = self._counted(log.chunks())
         return super().fit(log)
 
-    def update(self, log: Log, is_new: IsNew) -> Training:
+    def update(self, log: TrainingData, is_new: IsNew) -> Training:
         if self._successions:
             self._successions = self._counted(log.chunks())
         return super().update(log, is_new)
@@ -92,8 +92,8 @@ class TransformerLearner(NeuralLearner):
         self._settings = msgspec.structs.replace(self._settings, succession_weight=weight)
 
     def _counted(self, chunks: Iterator[Sequences]) -> Neighbours:
-        table = Neighbours(self.task.usage.keys, NEIGHBOURS, None)
-        count_successions(table, chunks, self.task.usage.events)
+        table = Neighbours(self.task.stats.keys, NEIGHBOURS, None)
+        count_successions(table, chunks, self.task.stats.events)
         return table
 
     def state(self) -> State:
@@ -122,4 +122,4 @@ class TransformerLearner(NeuralLearner):
 
     def _new_batcher(self) -> Batcher:
         """Training's own is in use on another thread."""
-        return Batcher(self._settings, self.task, self.network, self._prior, self.harness)
+        return Batcher(self._settings, self.task, self.network, self._prior, self.runtime)

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from afra.models.item_features import ItemFeatures
-from afra.models.keys import State
-from afra.models.learner import Harness, Task
-from afra.models.neural.item_encoder import Batch, ItemEncoder
-from afra.models.neural.layers import Linear
-from afra.models.neural.stepper import Network
+from afra.models.features.item_features import ItemFeatures
+from afra.models.features.keys import State
+from afra.models.layers.basic import Linear
+from afra.models.layers.item_encoder import Batch, ItemEncoder
+from afra.models.learner import Runtime, Task
+from afra.models.training.train_step import Network
 from afra.models.transformer.age_curve import by_age
 from afra.models.transformer.blocks import HIDDEN
 from afra.models.transformer.encoder import Encoded, Encoder
@@ -32,27 +32,27 @@ class _Scored(NamedTuple):
 
 
 class TransformerNetwork(Network):
-    def __init__(self, settings: Settings, task: Task, previous: State | None, harness: Harness) -> None:
+    def __init__(self, settings: Settings, task: Task, previous: State | None, runtime: Runtime) -> None:
         super().__init__()
-        self._settings, self._half = settings, harness.half_scores
-        width, catalogue, usage, compiled = settings.width, task.catalogue, task.usage, harness.compiled
+        self._settings, self._half = settings, runtime.half_scores
+        width, catalogue, stats, compiled = settings.width, task.catalogue, task.stats, runtime.compiled
         category = [f"categorical:{task.recommend.category}"] if settings.category_embedding else []
         if settings.items == "summed":
-            features = ItemFeatures.build(catalogue, usage, previous)
+            features = ItemFeatures.build(catalogue, stats, previous)
         else:
-            features = ItemFeatures.build(catalogue, usage, columns=category, members=False, vectors=False)
+            features = ItemFeatures.build(catalogue, stats, columns=category, members=False, vectors=False)
         weight = settings.feature_weight / np.sqrt(max(len(features.fields) - 1, 1))
         self.outputs = ItemEncoder(
             features, width, DEVIATION, feature_weight=weight, id_doubt=settings.id_doubt, compiled=compiled
         )
         self.inputs = self.project = None
         if settings.items == "concatenated":
-            features = ItemFeatures.build(catalogue, usage, previous, ids="featureless", vectors=False)
+            features = ItemFeatures.build(catalogue, stats, previous, ids="featureless", vectors=False)
             self.inputs = ItemEncoder(features, FEATURE_WIDTH, 1.0, concatenate=True, one_hot=True, compiled=compiled)
             self.project = Linear(self.inputs.width, width)
         self._edges = list(features.edges.items())
         # On a CPU the casts cost more than bfloat16 saves, unless the layers are wide.
-        self.encoder = Encoder(settings, catalogue, harness.half_layers or (harness.half_scores and width >= 128))
+        self.encoder = Encoder(settings, catalogue, runtime.half_layers or (runtime.half_scores and width >= 128))
 
     @property
     def edges(self) -> State:

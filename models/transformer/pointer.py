@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from afra.models.neural.layers import CodeEmbedding, Layer, Linear, counted, log_bucket, rms_norm
+from afra.models.layers.basic import CodeEmbedding, Layer, Linear, counted, log_bucket, rms_norm
 from afra.models.transformer.blocks import DistanceBias
 from afra.models.transformer.events import GAP_BUCKETS, Events
 from afra.models.transformer.settings import Settings

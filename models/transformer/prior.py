@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from afra.models.keys import State
+from afra.models.features.keys import State
 from afra.models.learner import Task
 from afra.models.transformer.age_curve import birth_slots
 from afra.models.transformer.blocks import HIDDEN
@@ -18,7 +18,7 @@ class Prior:
     def __init__(self, settings: Settings, task: Task, previous: State | None) -> None:
         self.born, self.curve = birth_slots(task), previous["curve"] if previous else np.zeros(1, np.float32)
         self.popularity = np.full(task.catalogue.size, HIDDEN, np.float32)
-        counts = task.of_targets(task.usage.targets)
+        counts = task.of_targets(task.stats.targets)
         if settings.prior:
             scores = POWER * np.log(counts + 2)
             task.of_targets(self.popularity)[:] = scores - scores.mean()

@@ -6,15 +6,15 @@ import numpy as np
 import tensorflow as tf
 
 from afra.models.learner import Task
-from afra.models.neighbours import Neighbours
-from afra.models.scorer import LARGE_CATALOGUE, Columns, Queries, Scorer, frozen
+from afra.models.retrieval.ivf_index import Shortlist
+from afra.models.retrieval.neighbours import Neighbours
+from afra.models.scorer import LARGE_CATALOGUE, CandidateSet, Queries, Scorer, frozen
 from afra.models.transformer.age_curve import SLOT, by_age
 from afra.models.transformer.events import WEEK, Events
 from afra.models.transformer.network import INPUT_SCALE, TransformerNetwork
 from afra.models.transformer.pointer import MATCH_SHARE
 from afra.models.transformer.prior import Prior
 from afra.models.transformer.settings import Settings
-from afra.models.transformer.shortlist import Shortlist
 from afra.models.transformer.successions import votes
 
 
@@ -49,7 +49,7 @@ class TransformerScorer(Scorer):
         self.successions = successions and (frozen(successions.items, tf.int32), frozen(successions.strengths))
         self.index, available = None, task.catalogue.target.available
         if available.sum() > LARGE_CATALOGUE:
-            today = np.maximum(task.usage.last_time // SLOT, born).astype(np.int32)  # or the day that it comes out
+            today = np.maximum(task.stats.last_time // SLOT, born).astype(np.int32)  # or the day that it comes out
             self.index = Shortlist(outputs, popularity + by_age(prior.curve, today, born).numpy(), available)
 
     def shortlist(self, encoded: _Asked) -> tf.Tensor | None:
@@ -84,7 +84,7 @@ class TransformerScorer(Scorer):
             repeats = tf.where(latest, history, 0), MATCH_SHARE / INPUT_SCALE * match + bonus
         return _Asked(query, history, repeats, queries.now)
 
-    def score(self, encoded: _Asked, columns: Columns) -> tf.Tensor:
+    def score(self, encoded: _Asked, columns: CandidateSet) -> tf.Tensor:
         scores = tf.matmul(encoded.query, columns.take(self.outputs), transpose_b=True)
         scores = tf.nn.bias_add(scores, columns.take(self.popularity))
         if self.age_curve:

@@ -7,8 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from afra.models.learner import Task
+from afra.schemas.config.models import Loss
 from afra.schemas.errors import InputError
-from afra.schemas.kinds import Loss
 
 FULL_SOFTMAX_ITEMS = 8_192
 SHARED_NEGATIVES = 4_096
@@ -95,15 +95,15 @@ def choose_settings(task: Task) -> Settings:
 
 def _from_statistics(task: Task) -> Settings:
     """The rules of the default kind. docs/models.md gives their reasons."""
-    usage, cap = task.usage, task.options.max_seconds
-    targets, items = int(usage.targets.sum()), max(np.count_nonzero(usage.targets), 1)
-    per_item, plenty, events = targets / items, targets > 500_000, usage.events.sum()
+    stats, cap = task.stats, task.options.max_seconds
+    targets, items = int(stats.targets.sum()), max(np.count_nonzero(stats.targets), 1)
+    per_item, plenty, events = targets / items, targets > 500_000, stats.events.sum()
     thin, target = per_item < 100, task.catalogue.target
     by_features = thin and bool(target.columns("categorical") or target.columns("numeric"))
     # A larger model pays only if the cap leaves it about ten passes.
     roomy = cap is None or cap >= max(targets / 4_000, 90)
     width = 128 if roomy and items > 1_000 and events > 100_000 else 64
-    length = 128 if roomy and plenty and usage.history > 64 else 64 if usage.history > 8 else 32
+    length = 128 if roomy and plenty and stats.history > 64 else 64 if stats.history > 8 else 32
     if per_item < 30:
         dropout = 0.5
     elif not plenty:
@@ -115,7 +115,7 @@ def _from_statistics(task: Task) -> Settings:
         heads=width // 32,
         layers=3 if roomy and plenty else 2,
         length=length,
-        overlap=length // 4 if usage.history > 8 else 4,
+        overlap=length // 4 if stats.history > 8 else 4,
         dropout=dropout,
         feature_weight=3.0 if by_features else 1.5,
         id_doubt=10.0 if by_features else 0.0,
@@ -130,7 +130,7 @@ def _from_statistics(task: Task) -> Settings:
         repeats=task.recommend.seen == "keep",
         skip_seen=task.recommend.seen == "drop",
         successions=bool(per_item < 200 and events < min(5_000_000, 20_000 * (cap or np.inf))),
-        shuffle=not task.catalogue.timed and usage.order < 1.2,
+        shuffle=not task.catalogue.timed and stats.order < 1.2,
         block="gated",
         positions="relative",
         items="summed",

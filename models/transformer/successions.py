@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sparse
 import tensorflow as tf
 
-from afra.models.neighbours import Neighbours
+from afra.models.retrieval.neighbours import Neighbours
 from afra.schemas.sequences import Sequences
 
 NEIGHBOURS = 48

@@ -8,13 +8,13 @@ from typer.testing import CliRunner
 from upath import UPath
 
 from afra.cli.main import app
-from afra.components.batch import lists
-from afra.components.batch.from_tables import write_lists_from_tables
-from afra.components.sequence_gen.generate import generate
+from afra.data.sequences.generate import generate
 from afra.datasets.shop import simulate
 from afra.schemas.config_file import load_config
 from afra.schemas.dataset import Dataset
 from afra.schemas.errors import AfraError, InputError
+from afra.serving.batch import lists
+from afra.serving.batch.from_tables import write_lists_from_tables
 from tests.serving.echo_model import export_echo
 
 SHOP_ENTITIES = ("outfit", "article", "creator")

@@ -6,7 +6,7 @@ import pytest
 
 from afra.cli.check import check
 from afra.schemas.sequences import DAY
-from tests.sequence_gen.logs import START, clicks, write
+from tests.data.logs import START, clicks, write
 
 LIST_MODULES = "import atexit, sys; atexit.register(lambda: print(*sys.modules))"
 

@@ -1,10 +1,10 @@
 import pytest
 
 from afra.cli.init import init
-from afra.components.sequence_gen.survey import check_tables
+from afra.data.sequences.profile import check_tables
 from afra.schemas.config_file import load_config
 from afra.schemas.errors import InputError
-from tests.sequence_gen.logs import clicks, write
+from tests.data.logs import clicks, write
 
 
 def drafted(folder, *tables, **options):

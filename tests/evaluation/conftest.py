@@ -9,9 +9,9 @@ import yaml
 from tensorflow.core.example.example_pb2 import Example
 from upath import UPath
 
-from afra.components.evaluator import evaluate as evaluator
-from afra.components.evaluator import panel
-from afra.components.sequence_gen.generate import generate
+from afra.data.sequences.generate import generate
+from afra.evaluation import evaluate as evaluator
+from afra.evaluation import predictors as panel
 from afra.schemas.config_file import load_config
 from afra.schemas.dataset import Dataset
 from afra.schemas.model_card import ModelCard, Training, read_card, write_card

@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tensorflow.core.example.example_pb2 import Example
 
-from afra.components.asking import RequestWriter, batched
 from afra.schemas.catalogue import Catalogue, Items, Vocabulary
 from afra.schemas.sequences import Sequences
+from afra.serving.client.request_builder import RequestWriter, batched
 
 IDS = {"outfit": ["007", "größe", "x" * 300], "article": ["7", "0"]}
 ACTIONS, COUNTRIES = ("click", "buy"), ("DE", "日本")

@@ -6,11 +6,11 @@ import pytest
 from sklearn.metrics import silhouette_score
 
 from afra.cli.embeddings import embeddings
-from afra.components.diagnostics.discount import fit_discount
-from afra.components.diagnostics.readability import read_codes, read_numbers
-from afra.components.diagnostics.similarity import compare_pairs
-from afra.components.diagnostics.study import study_embeddings
-from afra.schemas.config_evaluation import Positions
+from afra.evaluation.diagnostics.discount import fit_discount
+from afra.evaluation.diagnostics.linear_probe import read_codes, read_numbers
+from afra.evaluation.diagnostics.similarity import compare_pairs
+from afra.evaluation.diagnostics.study import study_embeddings
+from afra.schemas.config.evaluation import Positions
 from afra.schemas.errors import InputError
 from afra.schemas.model_card import EMBEDDINGS
 from tests.evaluation.shop import COUNT, OUTFITS, TEST_DAY, popular, shop_events

@@ -13,17 +13,18 @@ from apache_beam.options.pipeline_options import PipelineOptions
 from msgspec.structs import astuple
 from upath import UPath
 
-from afra.components.evaluator import panel, scoring
-from afra.components.evaluator.evaluate import check_export, evaluate
-from afra.components.records import read_blocks
-from afra.components.trainer.train import train
-from afra.schemas.config import Split
+from afra.data.sequences.records import read_blocks
+from afra.evaluation import predictors as panel
+from afra.evaluation import scoring
+from afra.evaluation.evaluate import check_export, evaluate
+from afra.schemas.config.tables import Split
 from afra.schemas.dataset import Dataset
 from afra.schemas.errors import AfraError, InputError
 from afra.schemas.metrics import read_metrics
 from afra.schemas.sequences import Part
-from afra.serving.client import Recommender
+from afra.serving.client.recommender import Recommender
 from tests.evaluation.shop import CONFIG, DAY, OUTFITS, TEST_DAY, listed, popular, shop_events, successor
+from tests.training import train
 
 
 def run(shop, stage, twins=None, **rules):

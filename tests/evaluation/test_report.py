@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from afra.components.diagnostics import study
-from afra.components.evaluator import gate
-from afra.components.evaluator.evaluate import evaluate
+from afra.evaluation import gate
+from afra.evaluation.diagnostics import study
+from afra.evaluation.evaluate import evaluate
 from afra.schemas.model_card import EMBEDDINGS, CurvePoint
 from tests.evaluation.shop import CONFIG, COUNT, OUTFITS, listed, popular, shop_events, successor
 

@@ -6,9 +6,9 @@ from typer.testing import CliRunner
 from upath import UPath
 
 from afra.cli.average import average
-from afra.components.evaluator import list_properties, statistics
-from afra.components.evaluator.gate import Evidence, compare_with_twin, judge
-from afra.components.evaluator.tally import MISS, Tally, count_ranks, ranks_of
+from afra.evaluation import list_properties, statistics
+from afra.evaluation.accumulator import MISS, Tally, count_ranks, ranks_of
+from afra.evaluation.gate import Evidence, compare_with_twin, judge
 from afra.schemas.errors import InputError
 from afra.schemas.files import write_json
 from afra.schemas.metrics import CUTOFFS, Lists, Metrics, ModelMetrics

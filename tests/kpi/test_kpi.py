@@ -7,9 +7,9 @@ from scipy import stats
 from typer.testing import CliRunner
 
 from afra.cli.main import app
-from afra.components.kpi.measure import measure
-from afra.components.kpi.users import Experiment
-from afra.schemas.config import Events
+from afra.evaluation.kpi.measure import measure
+from afra.evaluation.kpi.users import Experiment
+from afra.schemas.config.tables import Events
 from afra.schemas.errors import InputError
 
 LOG = """\

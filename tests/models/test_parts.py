@@ -6,23 +6,23 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from afra.models.item_features import ItemFeatures
-from afra.models.item_knn import ItemKnnLearner
-from afra.models.keys import carry, keys_of
-from afra.models.learner import Harness, Task
-from afra.models.log import Log
-from afra.models.ltr_user import favourites
-from afra.models.neural.item_encoder import ItemEncoder
-from afra.models.neural.layers import dropout, last, rms_norm
-from afra.models.neural.negatives import Negatives
-from afra.models.neural.optimizer import LazyAdamW
-from afra.models.neural.rows import packed, windows
+from afra.models.baselines.item_knn import ItemKnnLearner
+from afra.models.features.interaction_stats import InteractionStats
+from afra.models.features.item_features import ItemFeatures
+from afra.models.features.keys import keys_of, remap_rows
+from afra.models.features.training_data import TrainingData
+from afra.models.layers.basic import dropout, last, rms_norm
+from afra.models.layers.item_encoder import ItemEncoder
+from afra.models.learner import Runtime, Task
+from afra.models.ltr.user_features import favourites
+from afra.models.objectives.negative_sampler import Negatives
+from afra.models.training.optimizer import LazyAdamW
+from afra.models.training.packing import packed, windows
 from afra.models.transformer.age_curve import SLOT, by_age, fit_curve
 from afra.models.transformer.encoder import Encoder
 from afra.models.transformer.events import Events
 from afra.models.transformer.losses import Offsets, listed_loss, log_partition
 from afra.models.transformer.settings import Settings
-from afra.models.usage import Usage
 from afra.schemas.sequences import DAY, Part
 from tests.builders import START, catalogue, config_for, items, sequences
 
@@ -30,8 +30,8 @@ RNG = np.random.default_rng(0)
 
 
 def task_and_log(shop, events, kind="afra"):
-    config, log = config_for(shop, {kind: {}}), Log(lambda _: iter([events]), shop, None, Part.TRAIN)
-    return Task(shop, config.recommend, config.models[kind], Usage.measure(log, shop)), log
+    config, log = config_for(shop, {kind: {}}), TrainingData(lambda _: iter([events]), shop, None, Part.TRAIN)
+    return Task(shop, config.recommend, config.models[kind], InteractionStats.measure(log, shop)), log
 
 
 def with_gradients(function, *arrays):
@@ -156,8 +156,8 @@ def test_a_creator_is_the_mean_of_their_outfits_and_those_of_their_articles():
         items("outfit", ["o0", "o1"], members=[[0], [0, 1]], member_entity="article"),
         items("article", ["a0", "a1"], categorical={"brand": ["x", "y"]}),
     )
-    features = ItemFeatures.build(shop, task_and_log(shop, sequences([1], [0]))[0].usage)
-    brands = carry(features.bags.toarray().T, features.keys, keys_of("categorical:brand", ["x", "y"])).T
+    features = ItemFeatures.build(shop, task_and_log(shop, sequences([1], [0]))[0].stats)
+    brands = remap_rows(features.bags.toarray().T, features.keys, keys_of("categorical:brand", ["x", "y"])).T
     assert brands.tolist() == [[0, 0], [0.75, 0.25], [1, 0], [0.5, 0.5], [1, 0], [0, 1]]
 
 
@@ -187,7 +187,7 @@ def test_item_neighbours_are_cosines_of_user_vectors():
     task, log = task_and_log(
         catalogue(items("item", list("abc"))), sequences([3, 2, 1], [0, 1, 1, 0, 2, 0]), "item_knn"
     )
-    learner = ItemKnnLearner(task, None, Harness())
+    learner = ItemKnnLearner(task, None, Runtime())
     learner.fit(log)
     state = learner.state()
     assert state["neighbours"][2, :2].tolist() == [1, 0]
@@ -220,7 +220,7 @@ def test_first_events_do_not_make_a_steady_catalogue_look_short_lived():
 
 def test_an_id_counts_by_its_events_and_the_features_always():
     shop = catalogue(items("item", list("abc"), categorical={"brand": list("xxx")}))
-    features = ItemFeatures.build(shop, task_and_log(shop, sequences([12], [0] * 9 + [1] * 3))[0].usage)
+    features = ItemFeatures.build(shop, task_and_log(shop, sequences([12], [0] * 9 + [1] * 3))[0].stats)
     encoder = ItemEncoder(features, 3, 0.0, feature_weight=2.0, id_doubt=3.0)
     encoder.set_weights([np.eye(3)])
     assert encoder.table(np.arange(1, 4)).tolist() == [[0.75, 0, 2], [0, 0.5, 2], [0, 0, 2]]

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from upath import UPath
 
-from afra.components.trainer.train import catch_up, refresh, train
 from afra.schemas.sequences import DAY, Part
-from afra.serving.client import Recommender
+from afra.serving.client.recommender import Recommender
 from tests.builders import START, catalogue, config_for, items, sequences, write_dataset
+from tests.training import catch_up, refresh, train
 
 USERS = 3_000
 NOW = START + 60 * DAY

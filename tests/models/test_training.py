@@ -12,17 +12,18 @@ import pytest
 import tensorflow as tf
 from upath import UPath
 
-from afra.components.records import read_blocks
-from afra.components.trainer import train as trainer
-from afra.components.trainer.storage import STATE, read_state
-from afra.models.learner import Harness, Task
-from afra.models.log import Log
-from afra.models.neural.stepper import Stepper
-from afra.models.usage import Usage
+from afra.data.sequences.records import read_blocks
+from afra.models.features.interaction_stats import InteractionStats
+from afra.models.features.training_data import TrainingData
+from afra.models.learner import Runtime, Task
+from afra.models.training import trainer
+from afra.models.training.state_files import STATE, read_state
+from afra.models.training.train_step import TrainStep
 from afra.schemas.errors import AfraError
 from afra.schemas.sequences import DAY, Part
-from afra.serving.client import Recommender
+from afra.serving.client.recommender import Recommender
 from tests.builders import START, config_for, small_shop, write_dataset
+from tests.training import train
 
 TINY = {"kind": "afra", "width": 16, "layers": 1, "length": 8, "max_steps": 60}
 
@@ -30,7 +31,7 @@ TINY = {"kind": "afra", "width": 16, "layers": 1, "length": 8, "max_steps": 60}
 def fit(folder, options, log=None, **keywords):
     shop, usual = small_shop()
     dataset = write_dataset(folder / "data", shop, log or usual)
-    return trainer.train(config_for(shop, {"m": options}), "m", dataset, UPath(folder / "model"), **keywords)
+    return train(config_for(shop, {"m": options}), "m", dataset, UPath(folder / "model"), **keywords)
 
 
 def style_share(folder):
@@ -82,15 +83,18 @@ def test_a_warm_start_keeps_what_was_learned_and_never_from_a_model_that_saw_the
 )
 def test_the_xla_step_has_fixed_shapes_and_matches_the_plain_one(options):
     shop, events = small_shop(users=120)
-    config, log = config_for(shop, {"m": options}), Log(lambda _: iter([events]), shop, None, Part.TRAIN)
-    task, chunk = Task(shop, config.recommend, config.models["m"], Usage.measure(log, shop)), next(log.chunks())
+    config, log = config_for(shop, {"m": options}), TrainingData(lambda _: iter([events]), shop, None, Part.TRAIN)
+    task, chunk = (
+        Task(shop, config.recommend, config.models["m"], InteractionStats.measure(log, shop)),
+        next(log.chunks()),
+    )
     losses = {}
     for compiled in (False, True):
-        harness = Harness(compiled=compiled)
-        learner = trainer.learner_class(task.options)(task, None, harness)
-        stepper, rng = Stepper(learner.network, 0.1, harness), np.random.default_rng(0)
+        runtime = Runtime(compiled=compiled)
+        learner = trainer.learner_class(task.options)(task, None, runtime)
+        train_step, rng = TrainStep(learner.network, 0.1, runtime), np.random.default_rng(0)
         batches = [next(learner.batches(chunk, chunk.target & (chunk.user >= skip), rng)) for skip in range(0, 40, 8)]
-        losses[compiled] = [stepper.step(iter([batch]), 0.01, 0)[0] for batch in batches]
+        losses[compiled] = [train_step.step(iter([batch]), 0.01, 0)[0] for batch in batches]
     assert len({str([(array.shape, array.dtype) for array in tf.nest.flatten(batch)]) for batch in batches}) == 1
     assert all(array.dtype.kind in "bif" for array in tf.nest.flatten(batches[0]))
     assert losses[True] == pytest.approx(losses[False], rel=2e-3)
@@ -102,8 +106,8 @@ import json, pathlib, sys
 import tensorflow as tf
 devices = [tf.config.LogicalDeviceConfiguration()] * int(sys.argv[2])
 tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], devices)
-from afra.components.trainer.hardware import harness_here
-assert harness_here().strategy.num_replicas_in_sync == 2
+from afra.models.training.hardware import detect_runtime
+assert detect_runtime().strategy.num_replicas_in_sync == 2
 from tests.models.test_training import fit
 for kind, options in json.loads(sys.argv[3]).items():
     fit(pathlib.Path(sys.argv[1]) / kind, options)

@@ -67,7 +67,7 @@ def afra(*arguments, **faults):
 
 def _main(argv, home, kill_at, full_at, code):
     from afra.cli.main import main
-    from afra.components import digests
+    from afra.data import digests
 
     def watch(event, details):
         if event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR):
@@ -133,6 +133,6 @@ def metrics(output):
 
 
 def recommended(model, **request):
-    from afra.serving.client import Recommender
+    from afra.serving.client.recommender import Recommender
 
     return [item for item, _ in Recommender(model).recommend([request])[0]]

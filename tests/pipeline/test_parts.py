@@ -9,17 +9,17 @@ import apache_beam as beam
 import pytest
 from upath import UPath
 
-from afra.components import digests
-from afra.components.drift.check import Counts, Profile, accept, changes, check_drift
 from afra.components.job import Job
-from afra.components.output import Output
-from afra.components.pusher.versions import Origin, keep_evaluated, push, rival, served, write_origin
+from afra.data import digests
+from afra.data.validation.drift import Counts, Profile, accept, changes, check_drift
 from afra.pipeline.cache_keys import cache_keys
 from afra.pipeline.failures import explain, unforeseen
+from afra.schemas.config.operations import Drift
 from afra.schemas.config_file import load_config, parse_config
-from afra.schemas.config_operations import Drift
 from afra.schemas.errors import InputError
 from afra.schemas.model_card import ModelCard, Training, read_card, write_card
+from afra.storage.output import Output
+from afra.storage.registry import Origin, keep_evaluated, push, rival, served, write_origin
 from tests.pipeline.harness import write_shop
 
 

@@ -1,8 +1,8 @@
 import msgspec
 import pytest
 
+from afra.schemas.config.yaml_text import MAX_BYTES
 from afra.schemas.config_file import load_config, parse_config
-from afra.schemas.config_text import MAX_BYTES
 from afra.schemas.errors import InputError
 
 EVENTS = "events: {path: e.csv}\n"

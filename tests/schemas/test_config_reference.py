@@ -5,9 +5,9 @@ from pathlib import Path
 
 from msgspec import NODEFAULT, inspect
 
-from afra.schemas.config import Config
+from afra.schemas.config.root import Config
+from afra.schemas.config.tables import Reading
 from afra.schemas.config_file import config_from_text
-from afra.schemas.config_table import Reading
 from afra.schemas.kinds import KINDS
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -42,7 +42,8 @@ def test_the_reference_has_every_key_with_its_default_and_no_other():
     expected ^= {("models.NAME", "kind", "required"), ("models.NAME", "kind", "the name")}  # filled in on loading
     documented = {
         (section.partition("\n")[0].strip("`"), *row)
-        for section in (DOCS / "config.md").read_text().split("\n## ")
+        for page in (DOCS / "config.md", *(DOCS / "config").glob("*.md"))
+        for section in page.read_text().split("\n## ")[1:]
         for row in re.findall(r"^\| `(\w+)` \| (.+?) \| ", section, re.MULTILINE)
     }
     assert documented == expected

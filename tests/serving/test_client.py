@@ -10,7 +10,7 @@ from upath import UPath
 from afra.cli.main import app
 from afra.schemas.errors import InputError
 from afra.schemas.request import MAX_BATCH, MAX_HISTORY, REQUEST_FIELDS
-from afra.serving.client import Recommender
+from afra.serving.client.recommender import Recommender
 from tests.serving.echo_model import export_echo
 
 

@@ -14,13 +14,14 @@ from tensorflow.core.protobuf import saved_model_pb2
 from tensorflow_serving.apis import prediction_log_pb2
 from upath import UPath
 
-from afra.components.trainer.train import train
+from afra.schemas.config.models import ModelOptions, NeuralOptions, TransformerOptions
 from afra.schemas.errors import InputError
-from afra.schemas.kinds import KINDS, ModelOptions, NeuralOptions, TransformerOptions
+from afra.schemas.kinds import KINDS
 from afra.schemas.sequences import DAY
-from afra.serving.client import Recommender
-from afra.serving.export import WARM_UP
+from afra.serving.client.recommender import Recommender
+from afra.serving.graph.export import WARM_UP
 from tests.builders import START, config_for, small_shop, write_dataset
+from tests.training import train
 
 NOW = START + 10 * DAY
 ELIGIBLE = {f"o{n}" for n in range(38)}  # o38 is sold out and o39 is yet to be created

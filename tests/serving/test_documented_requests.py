@@ -7,12 +7,12 @@ from pathlib import Path
 import pandas as pd
 from upath import UPath
 
-from afra.components.sequence_gen.generate import generate
-from afra.components.trainer.train import train
+from afra.data.sequences.generate import generate
 from afra.datasets.shop import simulate
 from afra.schemas.config_file import load_config
 from afra.schemas.dataset import Dataset
-from afra.serving.client import Recommender
+from afra.serving.client.recommender import Recommender
+from tests.training import train
 
 PAGE = Path(__file__).parents[2] / "docs" / "serving.md"
 

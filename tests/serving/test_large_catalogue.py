@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from upath import UPath
 
-from afra.components.trainer.train import refresh, train
-from afra.models import popularity
-from afra.models.neural import item_encoder
-from afra.models.transformer import scorer, settings, shortlist
-from afra.serving import graph
-from afra.serving.client import Recommender
+from afra.models.baselines import popularity
+from afra.models.layers import item_encoder
+from afra.models.retrieval import ivf_index as shortlist
+from afra.models.transformer import scorer, settings
+from afra.serving.client.recommender import Recommender
+from afra.serving.graph import serving_graph as graph
 from tests.builders import catalogue, config_for, items, sequences, small_shop, write_dataset
+from tests.training import refresh, train
 
 ITEMS, GROUPS, USERS = 4_000, 40, 6_000
 

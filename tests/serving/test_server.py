@@ -26,9 +26,9 @@ from upath import UPath
 
 from afra.schemas.errors import InputError
 from afra.schemas.request import MAX_BATCH
-from afra.serving.client import Recommender
-from afra.serving.model_store import ModelStore
-from afra.serving.server import MAX_BODY, listening, serve
+from afra.serving.client.recommender import Recommender
+from afra.serving.service.model_store import ModelStore
+from afra.serving.service.server import MAX_BODY, listening, serve
 from tests.serving.echo_model import export_echo
 
 ROOT = Path(__file__).parents[2]

@@ -1,0 +1,1 @@
+"""From the shop's tables to ordered, split sequences and the catalogue."""

@@ -1,0 +1,1 @@
+"""The Beam job that builds each customer's sequence."""

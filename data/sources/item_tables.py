@@ -1,0 +1,85 @@
+"""Reads an entity's own table and its table of members."""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from afra.data.sources.cells import Kind, refuse_coded_dates
+from afra.data.sources.files import table_files
+from afra.data.sources.problems import ROW_BITS, Problems
+from afra.data.sources.tables import PLACE, Column, read_batches, schema_of
+from afra.schemas.config.tables import Entity, Members, Table
+from afra.schemas.errors import InputError
+
+
+class Read(NamedTuple):
+    table: pa.Table
+    problems: Problems
+    rows: int  # before any were left out
+
+
+def read_items(name: str, entity: Entity) -> Read:
+    """A row per id, with the catalogue's columns and PLACE."""
+    source = msgspec.convert({key: getattr(entity, key) for key in Table.__struct_fields__}, Table)
+    kinds: dict[str, Kind] = {"id": "text", "name": "text", "created": "time", "available": "flag", "vector": "vector"}
+    columns = {key: Column(getattr(entity, key), kind) for key, kind in kinds.items() if getattr(entity, key)}
+    guesses = {} if entity.name else {f"guess:{key}": Column(key, optional=True) for key in ("name", "title")}
+    columns |= {f"categorical:{column}": Column(column, "texts") for column in entity.categorical}
+    columns |= {f"numeric:{column}": Column(column, "number") for column in entity.numeric}
+    table, problems, rows = _read(f"entities.{name}", source, columns | guesses, ["id"], "duplicate_item")
+    if entity.vector:
+        _check_vectors(table, entity.vector, problems)
+    if entity.created and table["created"].null_count < len(table):
+        span = pc.min_max(table["created"]).as_py()
+        refuse_coded_dates(span["min"], span["max"], entity, f"{entity.path}, column `{entity.created}`")
+    arrays = {key: table[key] for key in (*columns, PLACE)}
+    arrays |= {key: array.cast(pa.float32()) for key, array in arrays.items() if key.startswith("numeric:")}
+    if named := [table[key] for key in guesses if table[key].null_count < len(table)]:
+        arrays["name"] = named[0]
+    return Read(pa.table(arrays), problems, rows)
+
+
+def read_members(name: str, members: Members) -> Read:
+    """The distinct pairs of `parent` and `member`, with PLACE."""
+    columns = {"parent": Column(members.parent), "member": Column(members.member)}
+    return _read(f"entities.{name}.members", members, columns, list(columns), "duplicate_member")
+
+
+def _read(key: str, source: Table, columns: dict[str, Column], ids: list[str], repeated: str) -> Read:
+    """The first row of each value of `ids`. Batches are thinned as they come, since the table may be the event log."""
+    problems, rows = Problems(key, table_files(source.path)), 0
+    tables = [schema_of(columns).empty_table()]
+    for batch in read_batches(source, columns, problems):
+        table = pa.Table.from_batches([batch])
+        rows += len(table)
+        for column in ids:
+            if table[column].null_count:
+                places = table[PLACE].filter(table[column].is_null()).to_numpy()
+                problems.note("missing_id", places[:1], [f"{columns[column].name}="].__getitem__, len(places))
+                table = table.filter(table[column].is_valid())
+        tables.append(_first_of_each(table, ids, repeated, problems))
+    return Read(_first_of_each(pa.concat_tables(tables), ids, repeated, problems), problems, rows)
+
+
+def _first_of_each(table: pa.Table, keys: list[str], reason: str, problems: Problems) -> pa.Table:
+    firsts = table.select([*keys, PLACE]).group_by(keys).aggregate([(PLACE, "min")])[f"{PLACE}_min"]
+    if len(firsts) == len(table):
+        return table
+    first = pc.is_in(table[PLACE], value_set=firsts.combine_chunks())
+    again = table.select([*keys, PLACE]).filter(pc.invert(first))
+    problems.note(reason, again[PLACE].to_numpy(), lambda at: ", ".join(again[key][at].as_py() for key in keys))
+    return table.filter(first)
+
+
+def _check_vectors(table: pa.Table, column: str, problems: Problems) -> None:
+    lengths = pc.list_value_length(table["vector"]).fill_null(0).to_numpy()
+    if not lengths.any():
+        raise InputError(f"{problems.files[0]}, column `{column}`: no row has a vector")
+    usual = np.bincount(lengths[lengths > 0]).argmax()
+    if len(odd := np.flatnonzero((lengths > 0) & (lengths != usual))):
+        file, row = divmod(table[PLACE][odd[0]].as_py(), 1 << ROW_BITS)
+        where = f"{problems.files[file]}, column `{column}`, row {row + 1:,}"
+        raise InputError(f"{where}: a vector of {lengths[odd[0]]} numbers among vectors of {usual}")

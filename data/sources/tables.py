@@ -1,0 +1,172 @@
+"""The one table reader: Arrow batches with typed columns, from any supported file, folder or glob."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from upath import UPath
+
+from afra.data.sources import cells
+from afra.data.sources.cells import Kind
+from afra.data.sources.files import table_files
+from afra.data.sources.problems import ROW_BITS, Problems, describe
+from afra.data.sources.sources import Source, open_source, plain_name
+from afra.schemas.config.checks import suggest
+from afra.schemas.config.tables import Reading, Table
+from afra.schemas.errors import InputError
+
+BATCH_ROWS = 2**17
+MAX_CELL = 2**14  # bytes of a text, and values of a list
+PLACE = "place"  # every batch's last column: where each row is, as `Problems.note` takes it
+
+TYPES: dict[Kind, pa.DataType] = {
+    "text": pa.string(),
+    "number": pa.float64(),
+    "time": pa.int64(),  # Unix seconds
+    "microseconds": pa.int64(),
+    "flag": pa.bool_(),
+    "texts": pa.list_(pa.string()),
+    "vector": pa.list_(pa.float32()),
+}
+
+
+class Column(NamedTuple):
+    name: str | tuple[str, ...]  # matched whatever the letter case and spacing; a time may be spread over several
+    kind: Kind = "text"
+    optional: bool = False  # all null in a file that lacks it
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name,) if isinstance(self.name, str) else self.name
+
+
+def read_table(table: Table, columns: Mapping[str, Column], problems: Problems | None = None) -> pa.Table:
+    """All of `read_batches` at once."""
+    return pa.Table.from_batches(read_batches(table, columns, problems), schema_of(columns))
+
+
+def read_batches(
+    table: Table, columns: Mapping[str, Column], problems: Problems | None = None
+) -> Iterator[pa.RecordBatch]:
+    """Batches with a column per key of `columns`, and PLACE. An empty cell is null.
+
+    A malformed row or an unreadable cell is counted in `problems`; without that, it is an InputError.
+    """
+    for index, file in enumerate(table_files(table.path)):
+        yield from read_file(file, index, table, columns, problems)
+
+
+def column_names(table: Table, expected: Iterable[str] = ()) -> list[str]:
+    """Those of the first file that has any."""
+    for file in table_files(table.path):
+        with open_source(file, table, expected) as source:
+            if source.columns:
+                return [name for name, _, _ in source.columns]
+    raise InputError(f"{table.path} is empty")
+
+
+def read_file(
+    file: UPath,
+    index: int,
+    reading: Reading,
+    columns: Mapping[str, Column],
+    problems: Problems | None,
+    hashed: str | None = None,
+) -> Iterator[pa.RecordBatch]:
+    """One file of `read_batches`, the `index`th. The column `hash` holds a stable hash of the key `hashed`."""
+    faults = Problems(problems.table if problems else file.name, [file])
+    schema, rows = schema_of(columns), 0
+    if hashed:
+        schema = schema.insert(len(columns), pa.field("hash", pa.uint32()))
+    width = len(schema) - 1
+    with open_source(file, reading, [name for column in columns.values() for name in column.names]) as source:
+        if not source.columns:
+            return
+        query, doubtful = _query(source, reading, columns, hashed)
+        for batch in source.database.execute(query).fetch_record_batch(BATCH_ROWS):
+            row = np.arange(rows, rows + len(batch))
+            rows += len(batch)
+            for column, texts in zip(doubtful, batch.columns[width:], strict=True):
+                _note_unread(faults, column, texts, row)
+            arrays = batch.columns[:width]
+            for column, array in zip(columns.values(), arrays, strict=False):
+                _limit_cells(array, f"{file}, column `{column.name}`", row)
+            arrays = [array.cast(field.type) for array, field in zip(arrays, schema, strict=False)]
+            yield pa.RecordBatch.from_arrays([*arrays, pa.array(row + (index << ROW_BITS))], schema=schema)
+        if malformed := source.malformed():
+            count, first, text = malformed
+            faults.note("malformed_row", np.array([first]), [text].__getitem__, count)
+            rows += count
+    flags = [_unread_reason(column) for column in columns.values() if column.kind == "flag"]  # no safe stand-in
+    for fault in faults.listed():
+        if not problems or fault.reason in flags or fault.count > max(reading.max_bad_share * rows, rows > 1):
+            raise InputError(describe(fault).replace("read as empty; ", ""))
+        problems.add([fault])
+
+
+def schema_of(columns: Mapping[str, Column]) -> pa.Schema:
+    return pa.schema([*((key, TYPES[column.kind]) for key, column in columns.items()), (PLACE, pa.int64())])
+
+
+def _query(
+    source: Source, reading: Reading, columns: Mapping[str, Column], hashed: str | None
+) -> tuple[str, list[Column]]:
+    """Selects each column, and then the unread text of those that may have any, which it also returns."""
+    stored, converted, unread, doubtful = [], [], [], []
+    for n, column in enumerate(columns.values()):
+        found = [_find(source, name, column.optional) for name in column.names]
+        cell, kind = found[0]
+        if len(found) > 1:
+            parts = [cells.convert(*part, "text", reading) for part in found]
+            cell, kind = cells.join_time(parts, reading.time_format), "VARCHAR"
+        stored.append(f"{cell} AS s{n}")
+        converted.append(f"{cells.convert(f's{n}', kind, column.kind, reading, source.separator == ';')} AS v{n}")
+        if text := cells.unread(f"s{n}", kind, column.kind, f"v{n}"):
+            unread.append(text)
+            doubtful.append(column)
+    inner = f"SELECT *, {', '.join(converted)} FROM (SELECT {', '.join(stored)} FROM {source.relation})"
+    values = [f"v{n}" for n in range(len(columns))]
+    if hashed:
+        values.append(f"(hash(v{list(columns).index(hashed)}) >> 32)::UINTEGER")
+    return f"SELECT {', '.join(values + unread)} FROM ({inner})", doubtful
+
+
+def _find(source: Source, name: str, optional: bool) -> tuple[str, str]:
+    """The SQL expression and the type of a column."""
+    found = [column for column in source.columns if column[0] == name]
+    found = found or [column for column in source.columns if plain_name(column[0]) == plain_name(name)]
+    if len(found) > 1:
+        raise InputError(f"{source.file}: both `{found[0][0]}` and `{found[1][0]}` could be the column `{name}`")
+    if found or optional:
+        return found[0][1:] if found else ("NULL::VARCHAR", "VARCHAR")
+    known = [column[0][:60] for column in source.columns[:60]]
+    hint = "; if those are several columns, set the table's `separator`" * bool(source.separator and len(known) == 1)
+    raise InputError(f"{source.file} has no column `{name}`; {suggest(name, known)}{hint}")
+
+
+def _unread_reason(column: Column) -> str:
+    return f"unreadable `{', '.join(column.names)}`"
+
+
+def _note_unread(faults: Problems, column: Column, texts: pa.Array, row: np.ndarray) -> None:
+    if texts.null_count < len(texts):
+        rows, rule = row[mask(texts.is_valid())], f"read as empty; {cells.HINTS[column.kind]}"
+        faults.note(_unread_reason(column), rows, texts.drop_null().__getitem__, rule=rule)
+
+
+def _limit_cells(array: pa.Array, where: str, row: np.ndarray) -> None:
+    listed = pa.types.is_list(array.type)
+    if listed or array.type == pa.string():
+        lengths = (pc.list_value_length if listed else pc.binary_length)(array)
+        if (longest := pc.max(lengths).as_py() or 0) > MAX_CELL:
+            size = f"{longest:,} {'values' if listed else 'bytes'}"
+            at = row[pc.index(lengths, longest).as_py()] + 1
+            raise InputError(f"{where}, row {at:,}: a cell of {size} is past the limit of {MAX_CELL:,}")
+        if listed and array.type.value_type == pa.string():
+            _limit_cells(array.flatten(), where, row[pc.list_parent_indices(array).to_numpy()])
+
+
+def mask(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    return np.asarray(flags, dtype=bool)

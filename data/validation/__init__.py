@@ -1,0 +1,1 @@
+"""Faults, density and drift."""

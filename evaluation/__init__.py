@@ -1,0 +1,1 @@
+"""Asks the exported models about the test cases, measures their lists, and decides which may be pushed."""

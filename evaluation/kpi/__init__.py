@@ -1,0 +1,1 @@
+"""Measures of an A/B test."""

@@ -1,0 +1,86 @@
+"""Several exported models, asked the same requests."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain, repeat
+
+import numpy as np
+
+from afra.schemas.catalogue import Items
+from afra.schemas.errors import AfraError
+from afra.schemas.files import Location
+from afra.schemas.metrics import LIST_LENGTH
+from afra.serving.client.recommender import Recommender
+from afra.serving.client.request_builder import THREADS, batched
+
+NOTHING = -1  # the end of a short list, or an item that today's catalogue lacks
+_REMEMBERED = 200_000
+_WAITING_BYTES = 1 << 26
+_SCORES_AT_ONCE = 1 << 21  # requests times items
+
+
+class Panel:
+    """Gives lists as rows of the target's table. Equal requests, which batch mode is full of, are asked once.
+
+    A list with a score that is not finite comes back empty, and so does every list of a model that has failed.
+    """
+
+    def __init__(self, models: Mapping[str, Location], target: Items) -> None:
+        self.names = list(models)
+        self.failures: dict[str, str] = {}
+        self.not_finite: set[str] = set()
+        self.ranking: set[str] = set()  # the models that have given two items of one list different scores
+        self._models: dict[str, Recommender] = {}
+        for name, folder in models.items():
+            try:
+                self._models[name] = Recommender(folder)
+            except AfraError as error:
+                self.failures[name] = str(error)
+        ids = target.ids.cast("binary").to_pylist() if models else []
+        self._rows = dict(zip(ids, range(len(ids)), strict=True))
+        self._batch = int(np.clip(_SCORES_AT_ONCE // len(target), 16, 256))
+        self._known: dict[bytes, np.ndarray] = {}
+
+    def ask(self, requests: Iterable[bytes]) -> np.ndarray:
+        """[requests, models, LIST_LENGTH]"""
+        if len(self._known) > _REMEMBERED:
+            self._known.clear()
+        keys: list[bytes] = []
+        waiting: dict[bytes, bytes] = {}
+        size = 0
+        for request in requests:
+            keys.append(key := hashlib.sha256(request).digest())
+            if key not in self._known and key not in waiting:
+                waiting[key] = request
+                size += len(request)
+            if size > _WAITING_BYTES:
+                self._known.update(self._answers(waiting))
+                waiting, size = {}, 0
+        self._known.update(self._answers(waiting))
+        return np.array([self._known[key] for key in keys], np.int32).reshape(len(keys), len(self.names), LIST_LENGTH)
+
+    def _answers(self, waiting: dict[bytes, bytes]) -> Iterator[tuple[bytes, np.ndarray]]:
+        keys = sorted(waiting, key=lambda key: len(waiting[key]))  # histories of one length need little padding
+        with ThreadPoolExecutor(THREADS) as pool:
+            lists = pool.map(self._ask_each_model, batched((waiting[key] for key in keys), self._batch))
+            return zip(keys, chain.from_iterable(lists), strict=True)
+
+    def _ask_each_model(self, batch: list[bytes]) -> np.ndarray:
+        lists = np.full((len(batch), len(self.names), LIST_LENGTH), NOTHING, np.int32)
+        for number, name in enumerate(self.names):
+            if name in self.failures:
+                continue
+            try:
+                classes, scores = self._models[name].run(batch)
+            except AfraError as error:
+                self.failures[name] = str(error)
+                continue
+            rows = np.fromiter(map(self._rows.get, classes.flat, repeat(NOTHING)), np.int32).reshape(classes.shape)
+            finite = np.isfinite(scores).all(axis=1)
+            lists[finite, number, : rows.shape[1]] = rows[finite]
+            if not finite.all():
+                self.not_finite.add(name)
+            if ((scores != scores[:, :1]) & (rows != NOTHING)).any():
+                self.ranking.add(name)
+        return lists

@@ -1,0 +1,1 @@
+"""The kinds that count and train nothing."""

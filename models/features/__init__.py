@@ -1,0 +1,1 @@
+"""The training data, and what is known of each item."""

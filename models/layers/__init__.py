@@ -1,0 +1,1 @@
+"""Keras layers that the neural kinds share."""

@@ -1,0 +1,1 @@
+"""The AFRA paper's learning-to-rank baseline, on TF-Ranking."""

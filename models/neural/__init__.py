@@ -1,1 +1,0 @@
-"""What the transformer and the LTR network share: rows, item embeddings and the training loop."""

@@ -1,0 +1,1 @@
+"""Labels, negative sampling and losses."""

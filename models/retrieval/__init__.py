@@ -1,0 +1,1 @@
+"""Finds a few candidates among many items."""

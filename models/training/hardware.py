@@ -1,0 +1,55 @@
+"""Picks the tf.distribute strategy and the precision for the machine that the trainer finds itself on."""
+
+import json
+import os
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import tensorflow as tf
+from joblib import cpu_count
+
+from afra.models.learner import Runtime
+from afra.storage.memory import keep_freed_blocks
+
+# A step's operations are too small to split well among cores. Two halves of the batch, side by side, split well.
+CPU_SHARDS = 2
+
+
+def detect_runtime() -> Runtime:
+    strategy = _strategy()
+    gpus = tf.config.list_physical_devices("GPU")
+    tpu = isinstance(strategy, tf.distribute.TPUStrategy)
+    # bfloat16 has float32's range, so the loss needs no scaling. GPUs have it from compute capability 8.
+    details = (tf.config.experimental.get_device_details(gpu) for gpu in gpus)
+    half = tpu or (bool(gpus) and all(found.get("compute_capability", (0,)) >= (8,) for found in details))
+    accelerated = tpu or bool(gpus)
+    half_scores = half if accelerated else _cpu_has_bfloat16()
+    return Runtime(
+        strategy, 1 if accelerated else CPU_SHARDS, compiled=accelerated, half_scores=half_scores, half_layers=half
+    )
+
+
+def is_chief(strategy: tf.distribute.Strategy) -> bool:
+    return not isinstance(strategy, tf.distribute.MultiWorkerMirroredStrategy) or strategy.extended.should_checkpoint
+
+
+def _cpu_has_bfloat16() -> bool:
+    flags = Path("/proc/cpuinfo")
+    return flags.exists() and "avx512_bf16" in flags.read_text() and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+
+
+@cache
+def _strategy() -> tf.distribute.Strategy:
+    with suppress(RuntimeError):  # too late in a process that has run TensorFlow, which then trains more slowly
+        tf.config.threading.set_intra_op_parallelism_threads(max(cpu_count() // CPU_SHARDS, 1))
+    keep_freed_blocks()
+    if os.environ.get("TPU_NAME") or tf.config.list_physical_devices("TPU"):
+        resolver = tf.distribute.cluster_resolver.TPUClusterResolver(os.environ.get("TPU_NAME", "local"))
+        tf.config.experimental_connect_to_cluster(resolver)
+        tf.tpu.experimental.initialize_tpu_system(resolver)
+        return tf.distribute.TPUStrategy(resolver)
+    if sum(map(len, json.loads(os.environ.get("TF_CONFIG", "{}")).get("cluster", {}).values())) > 1:
+        return tf.distribute.MultiWorkerMirroredStrategy()
+    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+    return tf.distribute.MirroredStrategy(devices) if len(devices) > 1 else tf.distribute.get_strategy()

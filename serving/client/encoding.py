@@ -1,0 +1,41 @@
+"""A request as the serialized tf.Example that the exported graph takes."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from tensorflow.core.example.example_pb2 import Example
+
+from afra.schemas.config.checks import suggest
+from afra.schemas.errors import InputError
+from afra.schemas.request import REQUEST_FIELDS, Field
+
+_CONTEXT = Field(str, 1)
+
+
+def check_names(names: Iterable[str], context: Collection[str]) -> None:
+    """The graph cannot see a field that it does not parse, so a misspelt `exclude` would be ignored."""
+    for name in names:
+        if name not in REQUEST_FIELDS and name not in context:
+            raise InputError(f"unknown field `{name:.100}`; {suggest(name[:100], [*REQUEST_FIELDS, *context])}")
+
+
+def encode_request(request: Mapping[str, Any]) -> bytes:
+    """Each value is one string or integer, or a list of them; None leaves the field out."""
+    example = Example()
+    features = example.features.feature
+    for name, value in request.items():
+        if value is None:
+            continue
+        field = REQUEST_FIELDS.get(name, _CONTEXT)
+        values = [value] if isinstance(value, str | bytes | Mapping) or not isinstance(value, Collection) else value
+        if len(values) > field.limit:
+            raise InputError(f"`{name}` has {len(values):,} values, and takes at most {field.limit:,}")
+        try:
+            if field.type is str:
+                features[name].bytes_list.value.extend([v.encode() if isinstance(v, str) else v for v in values])
+            else:
+                features[name].int64_list.value.extend(values)
+        except (TypeError, ValueError):
+            expected = "text" if field.type is str else "64-bit integers"
+            raise InputError(f"`{name}` takes {expected}, and got {value!r:.100}") from None
+    return example.SerializeToString()

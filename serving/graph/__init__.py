@@ -1,0 +1,1 @@
+"""The exported graph: parse, score, apply the rules, take the top k."""

@@ -1,0 +1,1 @@
+"""Paths, atomic publishing, the output folder and the registry of versions."""
