@@ -10,7 +10,12 @@ MAX_AGE = 2**30  # of an event in a row, in seconds, so that differences fit 32 
 
 
 class Queries(NamedTuple):
-    """A batch of histories, padded with 0 on the left. The last column stands for the event to predict."""
+    """A batch of requests as numbers.
+
+    Histories run oldest first and are padded with 0 on the left. Their last column stands for the event to predict.
+    They have `window + 1` columns at most, and fewer when every history is shorter. In a log with baskets, the events
+    of one time are a basket, and lie in the order of their item numbers and actions.
+    """
 
     item: tf.Tensor  # [batch, window + 1] item numbers
     action: tf.Tensor  # [batch, window + 1]
@@ -19,6 +24,8 @@ class Queries(NamedTuple):
     events: tf.Tensor  # [batch] the length of the whole history
     context: tf.Tensor  # [batch, context columns]
     now: tf.Tensor  # [batch] int64 Unix seconds
+    cart: tf.Tensor  # [batch, n] distinct item numbers, ascending, padded with 0 on the left; n may be 0
+    target_action: tf.Tensor  # [batch, actions + 1] 1.0 at each asked action's code; all 0 for the config's default
 
 
 class CandidateSet:

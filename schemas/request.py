@@ -6,6 +6,8 @@ DEFAULT_K = 30
 MAX_K = 1_000
 MAX_HISTORY = 5_000
 MAX_LISTED = 100_000  # in each of candidates, exclude, shown and filter
+MAX_CART = 1_000
+MAX_ACTIONS = 100
 MAX_BATCH = 1_024
 
 
@@ -28,4 +30,6 @@ REQUEST_FIELDS = {
     "similar_to_entity": Field(str, 1),
     "half_life_days": Field(int, 1),
     "shown": Field(str, MAX_LISTED),
+    "cart": Field(str, MAX_CART),
+    "target_action": Field(str, MAX_ACTIONS),
 }

@@ -119,7 +119,7 @@ class RequestReader(tf.Module):
             "`now` must be Unix time in seconds": tf.abs(now) > LATEST_TIME,
             "`timestamp` must be Unix time in seconds": tf.fill(shape, late),
         }
-        for name in ("item_id", "candidates", "exclude", "filter", "shown"):
+        for name in ("item_id", "candidates", "exclude", "filter", "shown", "cart", "target_action"):
             limit = REQUEST_FIELDS[name].limit
             faults[f"`{name}` takes at most {limit} values"] = lengths[name] > limit
         for name in ("entity", "action", "timestamp"):

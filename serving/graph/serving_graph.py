@@ -12,7 +12,7 @@ from afra.models.scorer import LARGE_CATALOGUE, CandidateSet, Scorer, frozen
 from afra.schemas.catalogue import NO_TIME
 from afra.schemas.sequences import DAY
 from afra.serving.graph.filters import Filters
-from afra.serving.graph.history import queries
+from afra.serving.graph.history import History, QueryLayout
 from afra.serving.graph.ranking import INELIGIBLE, best, best_without_runs, eligible, never_rising
 from afra.serving.graph.requests import Listed, RequestReader, Requests
 from afra.serving.graph.similarity import Similarity
@@ -41,10 +41,7 @@ class ServingGraph(tf.Module):
         self._items, self._drop_seen, self._max_run = len(target), recommend.seen == "drop", recommend.max_run
         if self._max_run:
             self.groups = frozen(target.first_codes(self._max_run.column), tf.int32)
-        self._several, self._read = len(catalogue.entities) > 1, None
-        if task.options.history and set(task.options.history) != set(catalogue.names):
-            entities = np.array([catalogue.names.index(name) for name in task.options.history])
-            self._read = catalogue.first_numbers[np.column_stack([entities, entities + 1])]
+        self._layout = QueryLayout(catalogue, scorer.window, task.options.history)
 
     def serve(self, inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         classes, scores = self._one_by_one(inputs) if self._items > LARGE_CATALOGUE else self._together(inputs)
@@ -69,7 +66,10 @@ class ServingGraph(tf.Module):
         history = history._replace(values=reader.item_numbers(history.values, lists["entity"].values))
         anchor = reader.item_numbers(requests.similar_to, requests.similar_to_entity)
         actions = reader.actions.lookup(lists["action"].values)
-        encoded = self.scorer.encode(queries(requests, history, actions, anchor, self.scorer.window, self._read))
+        events = History(history, lists["action"]._replace(values=actions), lists["timestamp"])
+        cart = lists["cart"]._replace(values=reader.item_numbers(lists["cart"].values))
+        wanted = lists["target_action"]._replace(values=reader.actions.lookup(lists["target_action"].values))
+        encoded = self.scorer.encode(self._layout.queries(requests, events, anchor, cart, wanted))
 
         def ranked(subset: tf.Tensor | None) -> Lists:
             columns = CandidateSet(self._items, subset)
@@ -99,7 +99,7 @@ class ServingGraph(tf.Module):
             scores = tf.where(columns.take(self.released) <= requests.now[:, None], scores, INELIGIBLE)
         if self.born is not None:
             scores = _when(requests.half_life_days > 0, scores, lambda: scores + self._ageing(requests, columns))
-        sizes = [tf.size(requests.lists[name].values) for name in ("candidates", "exclude", "filter", "shown")]
+        sizes = [tf.size(requests.lists[name].values) for name in ("candidates", "exclude", "filter", "shown", "cart")]
         steered = tf.add_n([*sizes, tf.reduce_max(anchor)]) > 0
         return _when(steered, scores, lambda: self._steered(scores, requests, anchor, columns))
 
@@ -118,6 +118,7 @@ class ServingGraph(tf.Module):
         asked = self.filters.asked(filters)
         lifted = _when(anchor > 0, scores, lambda: scores + self.similarity.lift(anchor, asked, columns))
         lifted = columns.add(lifted, tf.range(tf.size(anchor)), anchor, INELIGIBLE)
+        lifted = add(lifted, requests.lists["cart"], INELIGIBLE)
         lifted = add(
             add(lifted, requests.lists["exclude"], INELIGIBLE), requests.lists["shown"], math.log(SHOWN_FACTOR)
         )
