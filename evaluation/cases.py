@@ -12,7 +12,7 @@ from afra.schemas.sequences import DAY, Part, Sequences
 
 @dataclass(frozen=True)
 class Cases:
-    """Each array has a row per case. A visit is a user's events of one day; without times, each event is one."""
+    """Each array has a row per case. A visit is a user's events of one day; without times, each basket is one."""
 
     block: Sequences
     event: np.ndarray
@@ -31,7 +31,7 @@ def find_cases(block: Sequences, catalogue: Catalogue) -> Cases:
     event = event[available]
 
     index = np.arange(len(block))
-    day = block.time // DAY if catalogue.timed else index
+    day = block.time // DAY if catalogue.timed else block.basket_start
     opens_visit = (block.position == 0) | (day != np.roll(day, 1))
     visit_starts = np.maximum.accumulate(np.where(opens_visit, index, 0))
     visit_start, user_start = visit_starts[event], block.starts[block.user[event]]
@@ -43,7 +43,7 @@ def find_cases(block: Sequences, catalogue: Catalogue) -> Cases:
         "new": new,
         "new_to_target": ~new & ~returning,
         "returning": returning,
-        "first_event": event == user_start,
+        "first_event": block.basket_start[event] == user_start,
     }
     comes_back = ~new & (np.diff(visit_start, prepend=-1) > 0)
     return Cases(

@@ -42,13 +42,13 @@ class RequestWriter:
     ) -> Iterator[bytes]:
         """A request for each of `events`, with that event's context and time, made only when it is drawn.
 
-        Its history is the same user's events before `ends`, by default before the event itself. For what comes
+        Its history is the same user's events before `ends`, by default before the event's basket. For what comes
         after a user's last event, pass that event, `ends=events + 1` and `now`.
         """
         if not len(events):
             return
         catalogue = self._catalogue
-        ends = events if ends is None else ends
+        ends = block.basket_start[events] if ends is None else ends
         begins = np.maximum(block.starts[block.user[events]], ends - MAX_HISTORY)
         history = {"item_id": self._ids.take(catalogue.first_numbers[block.entity] - 1 + block.item)}
         if len(catalogue.entities) > 1:

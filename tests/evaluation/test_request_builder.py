@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from tensorflow.core.example.example_pb2 import Example
 
 from afra.schemas.catalogue import Catalogue, Items, Vocabulary
-from afra.schemas.sequences import Sequences
 from afra.serving.client.request_builder import RequestWriter, batched
+from tests.builders import sequences
 
 IDS = {"outfit": ["007", "größe", "x" * 300], "article": ["7", "0"]}
 ACTIONS, COUNTRIES = ("click", "buy"), ("DE", "日本")
@@ -21,10 +21,10 @@ EVENT = st.tuples(
 )
 
 
-def block_of(users):
+def block_of(users, **more):
     entity, item, action, time, country = np.array([event for user in users for event in user]).T
-    names, lengths = pa.array(map(str, range(len(users)))), np.array([len(user) for user in users])
-    return Sequences(names, lengths, entity, item + (entity == 0), action, time, country[:, None], entity == 0, item)
+    lengths = [len(user) for user in users]
+    return sequences(lengths, item + (entity == 0), entity=entity, action=action, time=time, context=country, **more)
 
 
 def parsed(request):
@@ -50,6 +50,12 @@ def test_protobuf_reads_back_each_history(users):
                 "k": [200],
             }
             assert parsed(next(requests)) == {name: values for name, values in expected.items() if values}
+
+
+def test_a_history_ends_before_its_basket():
+    block = block_of([[(1, 0, 0, second, 0) for second in (1, 2, 2, 2, 3)]], basket=[0, 1, 1, 1, 2])
+    requests = RequestWriter(CATALOGUE).requests(block, np.arange(5))
+    assert [parsed(request).get("timestamp") for request in requests] == [None, [1], [1], [1], [1, 2, 2, 2]]
 
 
 def test_a_long_history_keeps_its_last_5000_events():
