@@ -13,6 +13,7 @@ from afra.schemas.catalogue import NO_TIME, Catalogue
 from afra.schemas.sequences import Sequences
 
 NEVER = np.iinfo(np.int64).max
+LONG_AGO = -(2**31)  # the release time of an item that nothing dates: it must not pass for a new one
 ORDER_SAMPLE = 300_000
 ORDER_DOUBT = 200  # with too few recurrences to tell, order is taken to matter
 _PER_ITEM = {"events": 0, "targets": 0, "first_time": NEVER}
@@ -62,10 +63,13 @@ class InteractionStats:
         )
 
     def release_times(self, catalogue: Catalogue) -> np.ndarray:
-        """When each recommendable item's age starts: at `created`, else its first event, else the log's end."""
+        """When each recommendable item's age starts: at `created`, else at its first event, else LONG_AGO.
+
+        Every use of age reads this: the age curve, the half-life, conditions on age, and the report's freshness.
+        """
         created = catalogue.target.created
-        first = np.minimum(self.first_time[1 : len(created) + 1], self.last_time)
-        return np.where(created == NO_TIME, first, created)
+        first_event = self.first_time[1 : len(created) + 1]
+        return np.select([created != NO_TIME, first_event != NEVER], [created, first_event], LONG_AGO)
 
 
 def _order(chunk: Sequences) -> float:

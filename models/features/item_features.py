@@ -51,7 +51,8 @@ class ItemFeatures:
         vectors: bool = True,
     ) -> ItemFeatures:
         """`columns` are names such as `categorical:brand`; by default all of them."""
-        found = (name for entity in catalogue.entities for name in entity.table.column_names if ":" in name)
+        found = [name for entity in catalogue.entities for name in entity.table.column_names]
+        found = [name for name in found if name.startswith(("categorical:", "numeric:"))]
         names = [name for name in dict.fromkeys(found) if columns is None or name in columns]
         edges = {f"edges/{name}": _edges(catalogue, name, previous) for name in names if name.startswith("numeric:")}
         holds = membership(catalogue) if members else None

@@ -44,7 +44,8 @@ class TrainingData:
 
     def _numbered(self, block: Sequences) -> Sequences:
         catalogue = self._catalogue
-        block = block.where((block.part <= max(self.last_part, Part.VALIDATION)) & self._in_history[block.entity])
+        in_reach = block.part <= max(self.last_part, Part.VALIDATION)
+        block = block.where(in_reach & self._in_history[block.entity] & ~block.scripted)
         sizes = np.array([len(vocabulary.values) for vocabulary in catalogue.context.values()], np.int32)
         return replace(
             block,

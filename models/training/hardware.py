@@ -10,7 +10,6 @@ import tensorflow as tf
 from joblib import cpu_count
 
 from afra.models.learner import Runtime
-from afra.storage.memory import keep_freed_blocks
 
 # A step's operations are too small to split well among cores. Two halves of the batch, side by side, split well.
 CPU_SHARDS = 2
@@ -43,7 +42,6 @@ def _cpu_has_bfloat16() -> bool:
 def _strategy() -> tf.distribute.Strategy:
     with suppress(RuntimeError):  # too late in a process that has run TensorFlow, which then trains more slowly
         tf.config.threading.set_intra_op_parallelism_threads(max(cpu_count() // CPU_SHARDS, 1))
-    keep_freed_blocks()
     if os.environ.get("TPU_NAME") or tf.config.list_physical_devices("TPU"):
         resolver = tf.distribute.cluster_resolver.TPUClusterResolver(os.environ.get("TPU_NAME", "local"))
         tf.config.experimental_connect_to_cluster(resolver)

@@ -23,7 +23,7 @@ from afra.models.transformer.network import TransformerNetwork
 from afra.models.transformer.prior import Prior
 from afra.models.transformer.scorer import TransformerScorer
 from afra.models.transformer.settings import Settings, choose_settings
-from afra.models.transformer.successions import NEIGHBOURS, WEIGHTS, count_successions, votes
+from afra.models.transformer.votes import NEIGHBOURS, WEIGHTS, count_successions, votes
 from afra.schemas.model_card import Training
 from afra.schemas.sequences import Sequences
 

@@ -15,7 +15,7 @@ from afra.models.transformer.network import INPUT_SCALE, TransformerNetwork
 from afra.models.transformer.pointer import MATCH_SHARE
 from afra.models.transformer.prior import Prior
 from afra.models.transformer.settings import Settings
-from afra.models.transformer.successions import votes
+from afra.models.transformer.votes import votes
 
 
 class _Asked(NamedTuple):
