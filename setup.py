@@ -32,7 +32,7 @@ setup(
     python_requires="==3.10.*",
     packages=["afra", *(f"afra.{name}" for name in find_packages(include=[f"{layer}*" for layer in LAYERS]))],
     package_dir={"afra": "api", **{f"afra.{layer}": layer for layer in LAYERS}},
-    package_data={"": ["*.html", "*.css", "*.jinja"]},
+    package_data={"": ["*.html", "*.css", "*.jinja", "*.js"]},
     # Every version is pinned, because pip cannot resolve TFX's ranges in any useful time.
     install_requires=pins.splitlines(),
     entry_points={"console_scripts": ["afra = afra.cli.main:main"]},

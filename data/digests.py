@@ -10,7 +10,7 @@ from upath import UPath
 
 from afra.data.sources.files import input_files
 from afra.schemas.config.root import Config
-from afra.storage.output import is_local
+from afra.schemas.files import is_local
 
 _LAYERS = ("schemas", "storage", "data", "models", "serving", "evaluation", "components", "pipeline")
 

@@ -4,12 +4,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from afra.schemas import errors
-from afra.schemas.errors import AfraError
+from afra.schemas.errors import AfraError, causes, find_afra_error
 
-_BEAM_SUFFIX = re.compile(r" \[while running '.*", re.DOTALL)
-# A Beam worker in another process sends back its traceback as text, which ends with the error.
-_FROM_WORKER = re.compile(r".*^afra\.schemas\.errors\.(\w+): (.*)", re.DOTALL | re.MULTILINE)
 _STACK = re.compile(r'(?s:.*)^ +File ".*", line \d+.*(?:\n    .*)*', re.MULTILINE)
 # Python, TensorFlow, Arrow, DuckDB and SQLite each have their own type for this, but share the words.
 _FULL_DISK = re.compile("No space left on device|Disk quota exceeded|database or disk is full")
@@ -28,22 +24,15 @@ def plain_failures() -> Iterator[None]:
 
 def explain(error: BaseException) -> AfraError | None:
     """None for a failure that nothing foresaw."""
-    cause: BaseException | None = error
-    while cause is not None:
-        text = _BEAM_SUFFIX.sub("", str(cause)).strip()
-        if full := _FULL_DISK.search(text):
+    for cause in causes(error):
+        if full := _FULL_DISK.search(str(cause)):
             return AfraError(
                 f"the disk is full ({full[0]}). No served version was harmed. "
                 "Free some space, in the output folder and the temporary one, and run again."
             )
         if isinstance(cause, ModuleNotFoundError) and cause.name == "tfx":
             return AfraError("the pipeline needs TFX, which runs on x86-64 Linux only; use the Dockerfile there")
-        if isinstance(cause, AfraError):
-            return type(cause)(text)
-        if sent := _FROM_WORKER.match(text):
-            return getattr(errors, sent[1], AfraError)(sent[2])
-        cause = cause.__cause__ or cause.__context__
-    return AfraError(str(error)) if isinstance(error, OSError) else None
+    return find_afra_error(error) or (AfraError(str(error)) if isinstance(error, OSError) else None)
 
 
 def unforeseen(error: BaseException) -> AfraError:

@@ -1,5 +1,13 @@
 """Failures that the user can act on. The command prints their message without a traceback."""
 
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_BEAM_SUFFIX = re.compile(r" \[while running '.*", re.DOTALL)
+# A Beam worker in another process sends back its traceback as text, which ends with the error.
+_FROM_WORKER = re.compile(r".*^afra\.schemas\.errors\.(\w+): (.*)", re.DOTALL | re.MULTILINE)
+
 
 class AfraError(Exception):
     exit_status = 1
@@ -15,3 +23,31 @@ class RefusedError(AfraError):
     """The run finished, and the gate refused its first model."""
 
     exit_status = 3
+
+
+@contextmanager
+def worker_errors() -> Iterator[None]:
+    """Around a Beam pipeline: an AfraError that a worker raised comes out as it went in, whatever the runner."""
+    try:
+        yield
+    except Exception as error:
+        if original := find_afra_error(error):
+            raise original from error
+        raise
+
+
+def find_afra_error(error: BaseException) -> AfraError | None:
+    for cause in causes(error):
+        text = _BEAM_SUFFIX.sub("", str(cause)).strip()
+        if isinstance(cause, AfraError):
+            return type(cause)(text)
+        if sent := _FROM_WORKER.match(text):
+            return {"InputError": InputError, "RefusedError": RefusedError}.get(sent[1], AfraError)(sent[2])
+    return None
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, then the one that it was raised from, and so on."""
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__

@@ -3,12 +3,13 @@
 from typing import Any
 
 from msgspec import DecodeError, Struct
+from msgspec.structs import replace
 from upath import UPath
 
 from afra.schemas.errors import InputError
 from afra.schemas.files import read_json, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # format 1 stored the layers' weights by position, and format 2 stores them by name
 GRAPH_FILE = "saved_model.pb"
 CARD = "assets.extra/afra.json"
 EMBEDDINGS = "assets.extra/embeddings.parquet"  # transformer kinds: `id` and `embedding` of each recommendable item
@@ -44,7 +45,7 @@ class ModelCard(Struct, kw_only=True):
     learned_until: int | None  # the time of the last event learned from; None without times
     leave_last: bool = False  # each user's last events were held out, whatever their time
     training: Training
-    evaluated_version: int | None = None  # its twin under evaluated/; set when it is pushed
+    evaluated_version: int | None = None  # what it was when it was scored, under evaluated/<name>; set when pushed
 
 
 class _Version(Struct):
@@ -63,19 +64,33 @@ def read_card(model: UPath) -> ModelCard:
 
 
 def write_card(model: UPath, card: ModelCard) -> None:
-    write_json(model / CARD, card)
+    """Whatever writes a card has written the state beside it too, in today's format."""
+    write_json(model / CARD, replace(card, format_version=FORMAT_VERSION))
 
 
 def versions(folder: UPath) -> list[UPath]:
     """The numbered versions of one model, oldest first. TF Serving serves the last."""
-    found = [path for path in folder.iterdir() if path.name.isdecimal()] if folder.is_dir() else []
-    return sorted(found, key=lambda path: int(path.name))
+    folder.fs.invalidate_cache()  # another machine may have pushed since this one last looked
+    try:
+        # Not `is_dir` or `iterdir`: to them, the empty object that a console's "Create folder" leaves is a file.
+        listed = folder.fs.ls(folder.path, detail=False)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    names = {path.rstrip("/").removeprefix(folder.path.rstrip("/") + "/") for path in listed}
+    return [folder / name for name in sorted(filter(str.isdecimal, names), key=int)]
 
 
 def is_whole(model: UPath) -> bool:
-    return (model / GRAPH_FILE).exists() and (model / CARD).exists()
+    """The graph is the last file to be copied. An empty one is what a failed upload leaves."""
+    graph = model / GRAPH_FILE
+    return graph.exists() and graph.fs.size(graph.path) > 0 and (model / CARD).exists()
 
 
 def whole_versions(folder: UPath) -> list[UPath]:
     """Oldest first, without any that is still being copied in, or whose copy was cut short."""
     return [version for version in versions(folder) if is_whole(version)]
+
+
+def newest_version(folder: UPath) -> UPath | None:
+    """The highest whole version, which is the one that is served."""
+    return next(filter(is_whole, reversed(versions(folder))), None)

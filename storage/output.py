@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from uuid import uuid4
 
 from upath import UPath
 
-from afra.schemas.files import Location, locate
+from afra.schemas.files import Location, is_local, locate
 from afra.schemas.model_card import GRAPH_FILE
 
 
@@ -30,6 +31,15 @@ class Output:
 
     def lists(self, suffix: str) -> UPath:
         return self.folder / f"lists.{suffix}"
+
+    def withdrawn(self, model: str) -> UPath:
+        """Names the trainings that were rolled back."""
+        return self.folder / "withdrawn" / f"{model}.json"
+
+    @property
+    def logs(self) -> UPath:
+        """Numbered copies of the sequences that the served models were trained on."""
+        return self.folder / "log"
 
     @property
     def tensorboard(self) -> UPath:
@@ -67,22 +77,41 @@ class Output:
             publish(scratch / path.name, path)
 
 
-def is_local(path: UPath) -> bool:
-    return path.protocol in ("", "file", "local")
-
-
 def files_in(path: UPath) -> list[UPath]:
-    """The file itself, or every file under the folder. A SavedModel's graph comes last."""
-    found = [file for file in path.rglob("*") if file.is_file()] if path.is_dir() else [path]
-    return sorted(found, key=lambda file: (file.name == GRAPH_FILE, str(file)))
+    """The file itself, or every file under the folder, without an object store's folder markers."""
+    path.fs.invalidate_cache()
+    root = path.path.rstrip("/")
+    found = path.fs.find(root, detail=True)
+    names = [name for name, info in found.items() if info["type"] == "file" and not name.endswith("/")]
+    inside = sorted(name.removeprefix(root + "/") for name in names if name != root)
+    return [path / name for name in inside] if inside else [path] * len(names)
 
 
-def copy(source: UPath, destination: UPath) -> None:
-    for file in files_in(source):
-        target = destination.joinpath(*file.parts[len(source.parts) :])
+def copy(source: UPath, destination: UPath, last: str = GRAPH_FILE) -> None:
+    """Copies a file or a folder. The file named `last` comes last, so that its presence shows a whole copy."""
+    files = files_in(source)
+    if not files:
+        raise FileNotFoundError(f"{source} does not exist")
+    for file in sorted(files, key=lambda file: file.name == last):
+        _copy_file(file, destination.joinpath(*file.parts[len(source.parts) :]))
+
+
+def _copy_file(source: UPath, target: UPath) -> None:
+    """Never streams into an object store, where an upload is committed even if reading its source fails."""
+    if is_local(target):
         target.parent.mkdir(parents=True, exist_ok=True)
-        with file.open("rb") as reader, target.open("wb") as writer:
-            shutil.copyfileobj(reader, writer, 1 << 24)
+    if is_local(source) and is_local(target):
+        shutil.copyfile(source.path, target.path)
+    elif source.protocol == target.protocol:
+        source.fs.cp_file(source.path, target.path)  # on the server
+    elif is_local(source):
+        target.fs.put_file(source.path, target.path)
+    elif is_local(target):
+        source.fs.get_file(source.path, target.path)
+    else:
+        with tempfile.NamedTemporaryFile() as between:
+            source.fs.get_file(source.path, between.name)
+            target.fs.put_file(between.name, target.path)
 
 
 def remove(path: UPath) -> None:
@@ -90,14 +119,14 @@ def remove(path: UPath) -> None:
         path.fs.rm(path.path, recursive=True)
 
 
-def publish(staged: UPath, destination: UPath) -> None:
+def publish(staged: UPath, destination: UPath, last: str = GRAPH_FILE) -> None:
     """Puts a finished file or folder in its place.
 
-    A disk renames it in one step. An object store has no rename, but each object appears whole, and nothing loads
-    a SavedModel before its graph is there.
+    A disk renames it in one step. An object store has no rename, but each object appears whole, and nothing reads
+    a folder before its `last` file is there.
     """
     if not is_local(destination):
-        copy(staged, destination)
+        copy(staged, destination, last)
         return
     for file in files_in(staged):
         with file.open("rb") as written:

@@ -47,3 +47,9 @@ class Batch(Section, frozen=True, kw_only=True):
     model: str | None = None  # by default the first
     k: Annotated[int, Meta(ge=1, le=MAX_K)] = DEFAULT_K
     format: Literal["parquet", "csv"] = "parquet"
+
+
+class Keep(Section, frozen=True, kw_only=True):
+    """What stays in the output folder."""
+
+    trainings: Annotated[int, Meta(ge=2)] = 7  # of each model, the served one included: how far a rollback can go
