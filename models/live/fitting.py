@@ -1,0 +1,120 @@
+"""Fits the live head on top of a trained model, and keeps it only if it helps."""
+
+import logging
+
+import numpy as np
+import tensorflow as tf
+
+from afra.models.features.training_data import TrainingData
+from afra.models.learner import Task
+from afra.models.live.counts import LiveCounts
+from afra.models.live.examples import TOP, ExampleMaker, Examples, as_recorded
+from afra.models.live.head import UNKNOWN, LiveHead, features
+from afra.models.live.own_items import action_hash
+from afra.models.scorer import Scorer
+from afra.schemas.sequences import Part, Sequences
+
+STRETCH = 3_000_000  # the latest events of the log, from which the examples come
+MIN_CASES = 300
+HELD_OUT_CASES = 6_000
+FURTHER_CASES = 12_000
+CHECK_EVERY = 4  # one case in so many judges the head, and is not learned from
+MAX_ACTIONS = 16
+
+WIDTH = 32
+BATCH = 64
+PASSES = 4
+MIN_STEPS = 200
+LEARNING_RATE = 0.01
+WEIGHT_DECAY = 0.05
+COUNTS_AT_FIRST = -9.0  # the log-probability that the expert of the counts starts by giving every candidate
+
+logger = logging.getLogger(__name__)
+
+
+def fit_head(scorer: Scorer, task: Task, log: TrainingData, chunk: Sequences, cases: np.ndarray) -> LiveHead | None:
+    """`cases` are events of `chunk` that the scorer has not learned from, or some events of such users."""
+    if not task.catalogue.timed or len(cases) < MIN_CASES:
+        return None
+    rng = np.random.default_rng(task.options.seed)
+    held_out = chunk.part == Part.VALIDATION
+    if not held_out[cases].any():
+        held_out = np.isin(chunk.user, chunk.user[cases])
+    known = chunk.item > 0
+    chunk, held_out = chunk.where(known), held_out[known]
+    counts = LiveCounts.from_log(task.catalogue, (as_recorded(part, task.catalogue) for part in log.chunks()), STRETCH)
+    usable = chunk.target & (chunk.time >= counts.first_complete_second())
+    cases = _sample(usable & held_out, HELD_OUT_CASES, rng)
+    if len(cases) < MIN_CASES:
+        return None
+
+    maker = ExampleMaker(scorer, task, counts, rng)
+    examples = maker.with_model(chunk, cases)
+    is_check = np.arange(len(cases)) // 8 % CHECK_EVERY == 0  # in runs, as neighbours are often of one visit
+    learned, check = examples.take(~is_check), examples.take(is_check)
+    actions = [action_hash(action) for action in task.catalogue.actions.values[:MAX_ACTIONS]]
+    head = train(learned, actions, rng)
+    before, after = ndcg(check.log_probability, check), ndcg(head(check.inputs()).numpy(), check)
+    gain = after - before
+    wins = gain.mean() > 2 * gain.std() / np.sqrt(len(gain))
+    outcome = "used" if wins else "not used"
+    logger.info("live signals are %s: validation NDCG@10 %.3f with, %.3f without", outcome, after.mean(), before.mean())
+    return head if wins else None
+
+
+def train(examples: Examples, actions: list[int], rng: np.random.Generator) -> LiveHead:
+    """Minimises the cross-entropy over the candidates and one more class, which stands for all other items."""
+    head, count = _untrained_head(examples, actions, rng), len(examples.totals)
+    fixed = ("actions", "request_mean", "request_scale", "candidate_mean", "candidate_scale")
+    variables = [variable for name, variable in head.weights.items() if name not in fixed]
+    steps = max(PASSES * count // BATCH, MIN_STEPS)
+    schedule = tf.keras.optimizers.schedules.CosineDecay(LEARNING_RATE, steps)
+    optimizer = tf.keras.optimizers.AdamW(schedule, WEIGHT_DECAY, jit_compile=False)
+    optimizer.exclude_from_weight_decay([head.weights["output_bias"]])
+    optimizer.build(variables)
+
+    @tf.function(autograph=False)
+    def step(batch: Examples) -> None:
+        with tf.GradientTape() as tape:
+            loss = cross_entropy(head(batch.inputs()), batch)
+        optimizer.apply_gradients(zip(tape.gradient(loss, variables), variables, strict=True))
+
+    order = np.concatenate([rng.permutation(count) for _ in range(steps * BATCH // count + 1)])
+    for batch in order[: steps * BATCH].reshape(steps, BATCH):
+        step(examples.take(batch))
+    return head
+
+
+def cross_entropy(scores: tf.Tensor, batch: Examples) -> tf.Tensor:
+    others = tf.maximum(1 - tf.reduce_sum(tf.exp(batch.log_probability), 1, keepdims=True), 1e-4)
+    logits = tf.concat([tf.where(batch.eligible, scores, 2 * UNKNOWN), tf.math.log(others)], 1)
+    labels = tf.concat([batch.chosen, ~tf.reduce_any(batch.chosen, 1, keepdims=True)], 1)
+    return tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(tf.cast(labels, tf.float32), logits))
+
+
+def ndcg(scores: np.ndarray, examples: Examples) -> np.ndarray:
+    """Each example's NDCG@10 in the whole catalogue, when its candidates get these scores. Ties count against it."""
+    is_candidate = examples.chosen.any(1)
+    own = np.where(is_candidate, (scores * examples.chosen).sum(1), examples.chosen_other)[:, None]
+    rank = ((scores >= own) & examples.eligible).sum(1) + (examples.others >= own).sum(1)
+    return np.where((rank <= TOP) & (own[:, 0] > UNKNOWN), 1 / np.log2(np.maximum(rank, 1) + 1), 0)
+
+
+def _untrained_head(examples: Examples, actions: list[int], rng: np.random.Generator) -> LiveHead:
+    """Its inputs are standardised by a sample of the examples, and its output is the model's own."""
+    sample = examples.take(rng.permutation(len(examples.totals))[:1_000])
+    weights = {"actions": np.array(actions, np.float32)}
+    of_request, of_candidates = (tensor.numpy() for tensor in features(sample.inputs(), weights["actions"]))
+    for name, values in (("request", of_request), ("candidate", of_candidates.reshape(-1, of_candidates.shape[2]))):
+        weights[f"{name}_mean"] = values.mean(0, np.float64)
+        # A feature that never varied in the log is ignored, as nothing says what it would mean.
+        weights[f"{name}_scale"] = np.where(np.ptp(values, 0) > 0, 1 / (values.std(0, np.float64) + 0.3), 0)
+        weights[name] = rng.normal(0, 0.7 / np.sqrt(values.shape[1]), (values.shape[1], WIDTH))
+    weights["second"] = rng.normal(0, 1 / np.sqrt(WIDTH), (WIDTH, WIDTH))
+    weights["first_bias"] = weights["second_bias"] = np.zeros(WIDTH)
+    weights["output"], weights["output_bias"] = np.zeros((WIDTH, 2)), np.array([0, COUNTS_AT_FIRST])
+    return LiveHead(weights)
+
+
+def _sample(wanted: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    return np.sort(rng.permutation(np.flatnonzero(wanted))[:most])

@@ -1,0 +1,79 @@
+"""Applies a model's live head to the requests' live fields."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from afra.models.learner import Task
+from afra.models.live.head import LiveInputs, Rescorer, log_probabilities
+from afra.models.scorer import CandidateSet, frozen
+from afra.schemas.live import COLUMNS, LIVE_COUNTS, LIVE_ITEMS, MAX_LIVE_ITEMS, TOTALS
+from afra.serving.graph.ranking import INELIGIBLE
+from afra.serving.graph.requests import Listed, require
+
+
+class Extras(NamedTuple):
+    """The live candidates that the catalogue lacks. Other places score INELIGIBLE."""
+
+    ids: tf.Tensor  # [batch, n]
+    scores: tf.Tensor  # [batch, n]
+
+
+class LiveScores(tf.Module):
+    def __init__(self, head: Rescorer, task: Task) -> None:
+        super().__init__()
+        self.head = head
+        self.untrained = frozen(np.append(True, task.of_targets(task.stats.events) == 0), tf.bool)  # by item number
+
+    def rescore(
+        self, scores: tf.Tensor, columns: CandidateSet, ids: Listed, numbers: tf.Tensor, counts: Listed
+    ) -> tuple[tf.Tensor, Extras]:
+        """`scores` are the model's for all items, or nearly all that matter. `numbers` are those of `ids`."""
+        with tf.control_dependencies([_check(ids, counts)]):
+            lengths, starts = tf.identity_n([ids.lengths, counts.splits[:-1]])
+        place = tf.range(tf.reduce_max(lengths))
+        real = place < lengths[:, None]
+        at = tf.where(real, ids.splits[:-1, None] + place + 1, 0)
+        names = tf.gather(tf.concat([[""], ids.values], 0), at)
+        numbers = tf.gather(tf.pad(numbers, [[1, 0]]), at)
+
+        # Padding reads the zeros in front.
+        values = tf.pad(tf.cast(counts.values, tf.float32), [[len(TOTALS), 0]])
+        totals_at = tf.where(lengths > 0, starts + len(TOTALS), 0)
+        rows_at = tf.where(real, totals_at[:, None] + len(TOTALS) + place * len(COLUMNS), 0)
+        log_probability, log_total = log_probabilities(scores, columns, numbers)
+        inputs = LiveInputs(
+            totals=tf.gather(values, totals_at[:, None] + tf.range(len(TOTALS))),
+            rows=tf.gather(values, rows_at[:, :, None] + tf.range(len(COLUMNS))),
+            log_probability=log_probability,
+            untrained=tf.cast(tf.gather(self.untrained, numbers), tf.float32),
+        )
+        rescored = self.head(inputs) + log_total
+        extras = Extras(names, tf.where(real & tf.equal(numbers, 0), rescored, INELIGIBLE))
+        return columns.set_per_row(scores, numbers, rescored), extras
+
+
+def among(ids: tf.Tensor, listed: Listed) -> tf.Tensor:
+    """[batch, n]: how often each of these ids is among the same request's strings."""
+    flat = tf.reshape(ids, [-1])
+    codes = tf.cast(tf.unique(tf.concat([flat, listed.values], 0)).idx, tf.int64)
+    owners = tf.concat([tf.repeat(tf.range(tf.shape(ids)[0]), tf.shape(ids)[1]), listed.requests], 0)
+    distinct, pair = tf.unique(tf.cast(owners, tf.int64) * 2**32 + codes)
+    listed_pairs = pair[tf.size(flat) :]
+    times = tf.math.unsorted_segment_sum(tf.ones_like(listed_pairs, tf.float32), listed_pairs, tf.size(distinct))
+    return tf.reshape(tf.gather(times, pair[: tf.size(flat)]), tf.shape(ids))
+
+
+def _check(ids: Listed, counts: Listed) -> tf.Operation:
+    expected = tf.where(ids.lengths > 0, len(TOTALS) + ids.lengths * len(COLUMNS), 0)
+    codes = tf.cast(tf.unique(ids.values).idx, tf.int64)
+    distinct = tf.size(tf.unique(tf.cast(ids.requests, tf.int64) * 2**32 + codes).y)
+    shape = f"`{LIVE_COUNTS}` needs {len(TOTALS)} values, and {len(COLUMNS)} more for each `{LIVE_ITEMS}`"
+    return require(
+        {
+            f"`{LIVE_ITEMS}` takes at most {MAX_LIVE_ITEMS} values": ids.lengths > MAX_LIVE_ITEMS,
+            f"`{LIVE_ITEMS}` names an item twice": tf.fill(tf.shape(expected), distinct < tf.size(ids.values)),
+            shape: tf.not_equal(counts.lengths, expected),
+        }
+    )
