@@ -17,8 +17,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from upath import UPath
 
+from afra.schemas.catalogue import NO_TIME
 from afra.schemas.errors import InputError
-from afra.storage.output import is_local, publish
+from afra.schemas.files import is_local
+from afra.storage.output import publish
 
 FORMAT_VERSION = 1
 MICROSECONDS = 1_000_000
@@ -34,6 +36,7 @@ EVENTS = pa.schema(
         "basket": pa.string(),
         "value": pa.float64(),
         "received": pa.int64(),  # Unix microseconds, rising from call to call; a call's rows keep their order
+        "key": pa.string(),  # `user_key` of the user, or else `session_key` of the session
     }
 )
 DELETED = pa.schema({"key": pa.string(), "until": pa.int64(), "received": pa.int64()})
@@ -63,12 +66,16 @@ class Deletions:
 
     def covers(self, users: pa.Array | pa.ChunkedArray, times: np.ndarray) -> np.ndarray:
         """[rows] which rows of the shop's own log are forgotten. A log without times passes zeros."""
-        return times <= _looked_up(self.until, users)
+        if not self.until:
+            return np.zeros(len(users), bool)
+        distinct = pc.unique(users).drop_null()
+        until = [self.until.get(user_key(user), NO_TIME) for user in distinct.to_pylist()]
+        return times <= _looked_up(users, distinct, until)
 
     def covers_handed(self, events: pa.Table) -> np.ndarray:
         """[rows] which of the service's events are forgotten."""
-        sessions = pc.binary_join_element_wise(session_user(""), events["session_id"], "")
-        return events["received"].to_numpy() <= _looked_up(self.received, pc.coalesce(events["user_id"], sessions))
+        keys = pa.array(list(self.received), pa.string())
+        return events["received"].to_numpy() <= _looked_up(events["key"], keys, list(self.received.values()))
 
 
 @dataclass(frozen=True)
@@ -140,11 +147,6 @@ def write_table(path: UPath, table: pa.Table) -> None:
         staged.unlink(missing_ok=True)
 
 
-def _looked_up(times: Mapping[str, int], users: pa.Array | pa.ChunkedArray) -> np.ndarray:
-    """[rows] each user's time, and the earliest of all for a user who has none."""
-    never = np.iinfo(np.int64).min
-    if not times:
-        return np.full(len(users), never)
-    distinct = pc.unique(users).drop_null()
-    found = np.array([*(times.get(user_key(user), never) for user in distinct.to_pylist()), never], np.int64)
-    return found[np.asarray(pc.index_in(users, distinct).fill_null(-1))]
+def _looked_up(cells: pa.Array | pa.ChunkedArray, keys: pa.Array, times: list[int]) -> np.ndarray:
+    """[cells] the time of each cell's key, or one before all others."""
+    return np.array([*times, NO_TIME], np.int64)[np.asarray(pc.index_in(cells, keys).fill_null(-1))]
