@@ -36,14 +36,16 @@ class CandidateSet:
         self.count = total if subset is None else tf.size(subset)
 
     def take(self, table: tf.Tensor) -> tf.Tensor:
-        return table if self.subset is None else tf.gather(table, self.subset)
+        """The set's rows of a table that has one for each recommendable item."""
+        # Once a variable has been gathered from, TensorFlow copies all of it on every plain read. So read it first.
+        return table if self.subset is None else tf.gather(tf.convert_to_tensor(table), self.subset)
 
     def rows(self, columns: tf.Tensor) -> tf.Tensor:
         return columns if self.subset is None else tf.gather(self.subset, columns)
 
     def add(self, scores: tf.Tensor, requests: tf.Tensor, numbers: tf.Tensor, values: tf.Tensor | float) -> tf.Tensor:
         """Adds each value to its request's score for that item number. Items that are not columns are passed over."""
-        places, found = self._find(requests, numbers)
+        places, found = self.find(requests, numbers)
         return tf.tensor_scatter_nd_add(scores, places, tf.where(found, values, 0.0))
 
     def add_per_row(self, scores: tf.Tensor, numbers: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
@@ -52,11 +54,11 @@ class CandidateSet:
 
     def set_per_row(self, scores: tf.Tensor, numbers: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         """Replaces the scores instead. No row may name an item twice."""
-        places, found = self._find(_requests(numbers), numbers)
+        places, found = self.find(_requests(numbers), numbers)
         at = tf.where(found)
         return tf.tensor_scatter_nd_update(scores, tf.gather_nd(places, at), tf.gather_nd(values, at))
 
-    def _find(self, requests: tf.Tensor, numbers: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def find(self, requests: tf.Tensor, numbers: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """Each pair's place in the scores, and whether its item is a column at all."""
         rows = numbers - 1
         if self.subset is None:
@@ -75,6 +77,7 @@ def _requests(numbers: tf.Tensor) -> tf.Tensor:
 class Scorer(tf.Module):
     window = 0  # how many of the latest events it reads
     vectors: tf.Variable  # [item numbers, any]: related items point the same way
+    live: Any = None  # the head that re-scores by what is happening now, if the model has one
 
     def encode(self, queries: Queries) -> Any:
         """The work that does not depend on which items are scored."""
