@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from afra.schemas.errors import InputError
 from afra.schemas.files import locate
+from afra.schemas.metrics import Metrics, read_metrics
 
 _SHOWN = ("ndcg@10", "recall@5", "recall@15", "recall@30")
 
@@ -18,19 +19,23 @@ def average(
     json: Annotated[bool, Option("--json", help="Print every metric, mode and segment.")] = False,
 ) -> None:
     """Average the metrics of several runs, to see whether a result holds from day to day."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
-    from afra.evaluation.average import average_runs
-    from afra.schemas.metrics import read_metrics
-
     runs = {}
     for folder in outputs:
         try:
             runs[folder] = read_metrics(locate(folder))
         except (OSError, msgspec.DecodeError) as error:
             raise InputError(f"{folder} is not the output folder of a run: {error}") from None
+    print_average(runs, json)
+
+
+def print_average(runs: dict[str, Metrics], json: bool) -> None:
+    """`runs` is keyed by what the output calls each."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    from afra.evaluation.average import average_runs
+
     models = average_runs(runs)
     if json:
         print(msgspec.json.format(msgspec.json.encode({"runs": list(runs), "models": models})).decode())

@@ -1,88 +1,97 @@
-"""All that is kept of the answers: counts whose size does not grow with the number of cases, and that add up."""
+"""All that is kept of the models' answers: sums that add up across workers, and do not grow with the number of cases.
+
+Sums are kept per group of users, because the bootstrap draws whole groups.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from afra.schemas.metrics import LIST_LENGTH, MODES, SEGMENTS
+from afra.evaluation.sample_customers import SampleCustomer, first_few
+from afra.schemas.metrics import LIST_LENGTH, SEGMENTS
 
-GROUPS = 1024  # users are hashed into this many groups, and the bootstrap draws groups
+GROUPS = 1024  # users are hashed into this many
 MISS = LIST_LENGTH  # ranks count from 0, and one past the list stands for a miss
-SAMPLES = 3
 
 
-class Sample(NamedTuple):
-    """One case, to show in the report."""
+@dataclass(frozen=True)
+class GroupSums:
+    """The two halves of a weighted mean, for several predictors that were asked about the same cases."""
 
-    priority: tuple[bool, int]
-    history: list[tuple[int, int]]  # the last few (entity, item)
-    earlier: int  # how many events came before those
-    chosen: int
-    lists: np.ndarray  # [models, LIST_LENGTH]
+    gains: np.ndarray  # [predictors, GROUPS]
+    weights: np.ndarray  # [GROUPS]
+
+    @staticmethod
+    def of(gains: np.ndarray, user_hash: np.ndarray, weights: np.ndarray | None = None) -> GroupSums:
+        """From `gains` [cases, predictors]. Without `weights`, each case weighs 1."""
+        weights = np.ones(len(gains)) if weights is None else weights
+        group = _groups(user_hash)
+        sums = [np.bincount(group, column * weights, GROUPS) for column in gains.T]
+        return GroupSums(np.array(sums), np.bincount(group, weights, GROUPS))
+
+    def __add__(self, other: GroupSums) -> GroupSums:
+        return GroupSums(self.gains + other.gains, self.weights + other.weights)
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.weights.sum())
+
+    def mean(self, predictor: int) -> float:
+        return float(self.gains[predictor].sum() / self.total_weight) if self.total_weight else 0.0
 
 
 @dataclass
-class Tally:
-    ranks: np.ndarray  # [models, MODES, SEGMENTS, GROUPS, MISS + 1] cases
-    twin_ranks: np.ndarray  # [twins, the model and its twin, SEGMENTS, GROUPS, MISS + 1] cases
-    recommended: np.ndarray  # [models, items] bool
-    means: dict[str, np.ndarray] = field(default_factory=dict)  # of lists' properties: [sum and count, models]
-    users: int = 0
-    unavailable: int = 0
-    period: tuple[int, ...] = ()
-    samples: list[Sample] = field(default_factory=list)
-    not_finite: set[str] = field(default_factory=set)
-    ranking: set[str] = field(default_factory=set)
-    twin_failures: dict[str, str] = field(default_factory=dict)
+class Accumulator:
+    # By mode, [models, SEGMENTS, GROUPS, MISS + 1]: the number of cases at each rank, and what they were worth.
+    ranks: dict[str, np.ndarray] = field(default_factory=dict)
+    values: dict[str, np.ndarray] = field(default_factory=dict)
+    sums: dict[tuple[str, ...], GroupSums] = field(default_factory=dict)  # `Questions` says what the keys are
+    properties: dict[str, np.ndarray] = field(default_factory=dict)  # of the lists: [sum and count, models]
+    recommended: np.ndarray | bool = False  # [models, items] whether an item was in any list
+    samples: list[SampleCustomer] = field(default_factory=list)
+    not_finite: set[str] = field(default_factory=set)  # the models that have given a score that is no finite number
+    ranking: set[str] = field(default_factory=set)  # and those that have given two items different scores
+    served_failures: dict[str, str] = field(default_factory=dict)  # why a served version could not answer
 
     @staticmethod
-    def empty(models: int, twins: int, items: int) -> Tally:
-        cells = (len(SEGMENTS), GROUPS, MISS + 1)
-        ranks, twin_ranks = np.zeros((models, len(MODES), *cells), np.int32), np.zeros((twins, 2, *cells), np.int32)
-        return Tally(ranks, twin_ranks, np.zeros((models, items), bool))
-
-    @staticmethod
-    def merge(tallies: Iterable[Tally]) -> Tally:
-        first, *others = tallies
-        total = Tally.empty(len(first.ranks), len(first.twin_ranks), first.recommended.shape[1])
-        for tally in (first, *others):
-            total.ranks += tally.ranks
-            total.twin_ranks += tally.twin_ranks
-            total.recommended |= tally.recommended
-            total.users += tally.users
-            total.unavailable += tally.unavailable
-            total.not_finite |= tally.not_finite
-            total.ranking |= tally.ranking
-            total.twin_failures |= tally.twin_failures
-            total.add_times(tally.period)
-            total.add_samples(tally.samples)
-            for name, (sums, counts) in tally.means.items():
-                total.add_to_mean(name, sums, counts)
+    def merge(parts: Iterable[Accumulator]) -> Accumulator:
+        total = Accumulator()
+        for part in parts:
+            for name in ("ranks", "values", "sums", "properties"):
+                for key, value in getattr(part, name).items():
+                    add_to(getattr(total, name), key, value)
+            total.recommended = total.recommended | part.recommended
+            total.samples = first_few(total.samples + part.samples)
+            total.not_finite |= part.not_finite
+            total.ranking |= part.ranking
+            total.served_failures |= part.served_failures
         return total
 
-    def add_to_mean(self, name: str, sums: np.ndarray, counts: np.ndarray) -> None:
-        self.means[name] = self.means.get(name, 0.0) + np.stack([sums, counts])
 
-    def add_times(self, times: Iterable[int]) -> None:
-        if every := [*self.period, *times]:
-            self.period = (min(every), max(every))
-
-    def add_samples(self, samples: list[Sample]) -> None:
-        self.samples = sorted(self.samples + samples, key=lambda sample: sample.priority)[:SAMPLES]
+def add_to(totals: dict[Any, Any], key: Any, value: Any) -> None:
+    totals[key] = totals[key] + value if key in totals else value
 
 
-def count_ranks(counts: np.ndarray, ranks: np.ndarray, segments: np.ndarray, user_hash: np.ndarray) -> None:
-    """Adds `ranks` [cases, n] to `counts` [n, SEGMENTS, GROUPS, MISS + 1]."""
+def count_ranks(
+    ranks: np.ndarray, segments: np.ndarray, user_hash: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """[models, SEGMENTS, GROUPS, MISS + 1], from `ranks` [cases, models] and `segments` [cases, SEGMENTS]."""
+    shape = (len(SEGMENTS), GROUPS, MISS + 1)
     case, segment = np.nonzero(segments)
-    group = (user_hash[case] % GROUPS).astype(np.intp)
-    np.add.at(counts, (np.arange(ranks.shape[1]), segment[:, None], group[:, None], ranks[case]), 1)
+    group, weights = _groups(user_hash[case]), None if weights is None else weights[case]
+    cells = (np.ravel_multi_index((segment, group, column[case]), shape) for column in ranks.T)
+    return np.array([np.bincount(cell, weights, np.prod(shape)).reshape(shape) for cell in cells])
 
 
 def ranks_of(items: np.ndarray, lists: np.ndarray) -> np.ndarray:
     """[cases, models] the place of each case's item in `lists` [cases, models, LIST_LENGTH]."""
     found = lists == items[:, None, None]
     return np.where(found.any(axis=2), found.argmax(axis=2), MISS)
+
+
+def _groups(user_hash: np.ndarray) -> np.ndarray:
+    return (user_hash % GROUPS).astype(np.intp)

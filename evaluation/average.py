@@ -1,12 +1,13 @@
 """The mean of several runs, each trained and tested on a log with a different last day."""
 
+from collections.abc import Mapping, Sequence
 from statistics import fmean
 
 from msgspec import Struct
 from msgspec.structs import asdict
 
 from afra.schemas.errors import InputError
-from afra.schemas.metrics import MODES, Metrics, ModelMetrics
+from afra.schemas.metrics import MODES, Figures, Metrics, ModelMetrics
 from afra.schemas.sequences import DAY
 
 
@@ -20,6 +21,8 @@ class Spread(Struct):
 class ModelAverage(Struct):
     realtime: dict[str, dict[str, Spread]]
     batch: dict[str, dict[str, Spread]]
+    live: dict[str, dict[str, Spread]]
+    baskets: dict[str, dict[str, Spread]]
     lists: dict[str, Spread]
 
 
@@ -39,14 +42,16 @@ def average_runs(runs: dict[str, Metrics]) -> dict[str, ModelAverage]:
 
 
 def _average(runs: list[ModelMetrics]) -> ModelAverage:
-    modes = {
-        mode: {segment: _spreads([getattr(run, mode)[segment] for run in runs]) for segment in getattr(runs[0], mode)}
-        for mode in MODES
-    }
-    return ModelAverage(**modes, lists=_spreads([asdict(run.lists) for run in runs]))
+    tables = {key: _average_figures([getattr(run, key) for run in runs]) for key in (*MODES, "baskets")}
+    return ModelAverage(**tables, lists=_spreads([asdict(run.lists) for run in runs]))
 
 
-def _spreads(rows: list[dict[str, float | None]]) -> dict[str, Spread]:
+def _average_figures(runs: list[Figures]) -> dict[str, dict[str, Spread]]:
+    segments = dict.fromkeys(segment for figures in runs for segment in figures)
+    return {segment: _spreads([figures.get(segment, {}) for figures in runs]) for segment in segments}
+
+
+def _spreads(rows: Sequence[Mapping[str, float | None]]) -> dict[str, Spread]:
     columns: dict[str, list[float]] = {}
     for row in rows:
         for key, value in row.items():

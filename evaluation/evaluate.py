@@ -1,4 +1,4 @@
-"""The Evaluator's two entry points."""
+"""The Evaluator's work: score the exported models, apply the gate, and write the metrics and the report."""
 
 import logging
 from collections.abc import Callable
@@ -8,21 +8,27 @@ import numpy as np
 from upath import UPath
 
 from afra.data.sequences.records import read_blocks
+from afra.evaluation.case_profile import profile_cases
 from afra.evaluation.diagnostics.discount import fit_discount
 from afra.evaluation.diagnostics.study import study_embeddings
+from afra.evaluation.export_checks import check_export  # noqa: F401
 from afra.evaluation.list_properties import run_column
+from afra.evaluation.live import LiveFields
+from afra.evaluation.plan import EvaluationPlan
 from afra.evaluation.report.page import render_report
 from afra.evaluation.results import model_metrics
-from afra.evaluation.scoring import Contest, score_models
+from afra.evaluation.scoring import score_models
+from afra.evaluation.served import Served, choose_reference
+from afra.evaluation.trend import extend_trend
+from afra.models.features.interaction_stats import InteractionStats
+from afra.models.features.training_data import TrainingData
 from afra.schemas.config.root import Config
 from afra.schemas.dataset import Dataset
-from afra.schemas.errors import AfraError, InputError
+from afra.schemas.errors import InputError
 from afra.schemas.files import write_json
 from afra.schemas.metrics import METRICS_FILE, REPORT_FILE, Metrics
-from afra.schemas.model_card import EMBEDDINGS, read_card
-from afra.serving.client.encoding import encode_request
-from afra.serving.client.recommender import Recommender
-from afra.serving.client.request_builder import RequestWriter, batched
+from afra.schemas.model_card import EMBEDDINGS, ModelCard, read_card
+from afra.schemas.sequences import Part
 
 _log = logging.getLogger(__name__)
 
@@ -31,79 +37,69 @@ def evaluate(
     config: Config,
     dataset: Dataset,
     models: dict[str, UPath],
-    served_twins: dict[str, UPath],
+    served: dict[str, Served],
     destination: UPath,
     make_pipeline: Callable[[], beam.Pipeline] = beam.Pipeline,
+    previous_run: UPath | None = None,
 ) -> Metrics:
     """Scores and judges `models`, one of which is of the popularity kind, and writes the metrics and the report.
 
-    `served_twins` holds, under a model's name, the evaluated export of the version that it would replace.
+    `served` holds, under a model's name, the version that it would replace. `previous_run` is the folder of the last
+    run's metrics, from which the report's trend goes on.
     """
     options = config.evaluation
     discount = fit_discount(options.positions) if options.positions else None
     cards = {name: read_card(folder) for name, folder in models.items()}
-    judged = {name: twin for name, twin in served_twins.items() if name in cards and cards[name].kind != "popularity"}
-    twins, known_until, unfit = _usable_twins(judged, dataset, config.split.leave_last)
-    contest = Contest({name: str(folder) for name, folder in models.items()}, twins, known_until, run_column(config))
+    plan = _plan(config, dataset, models, cards, served)
     _log.info("Asking %s about the test cases", ", ".join(models))
-    tally = score_models(contest, dataset, destination / "tally.partial", make_pipeline)
-    if not tally.users:
-        raise InputError(f"No test case is left to evaluate; {tally.unavailable:,} have an item that is unavailable")
-    tally.twin_failures |= unfit
+    totals = score_models(plan, dataset, destination, make_pipeline)
     study = None
     if options.diagnostics and (name := next((n for n, m in models.items() if (m / EMBEDDINGS).exists()), None)):
         _log.info("Studying the item embeddings of %s", name)
         study = study_embeddings(name, models[name], dataset, config.recommend.category)
-    exponent = discount.exponent.value if discount else None
+    exponent, profile = discount.exponent.value if discount else None, plan.profile
     metrics = Metrics(
-        models=model_metrics(tally, dataset.catalogue, cards, list(twins), options.tolerance, exponent),
-        users=tally.users,
-        unavailable_cases=tally.unavailable,
-        test_period=(tally.period[0], tally.period[1]) if tally.period else None,
+        models=model_metrics(config, dataset.catalogue, plan, totals, cards, exponent),
+        users=profile.users,
+        unavailable_cases=profile.unavailable,
+        scripted_cases=profile.scripted,
+        sampled_share=profile.sampled_share,
+        test_period=(profile.first_time, profile.last_time) if dataset.catalogue.timed else None,
         position_discount=discount,
         embeddings=study.figures if study else None,
     )
+    metrics.trend = extend_trend(previous_run, metrics)
     write_json(destination / METRICS_FILE, metrics)
-    (destination / REPORT_FILE).write_bytes(
-        render_report(config, dataset, metrics, cards, tally.samples, study).encode()
-    )
+    page = render_report(config, dataset, metrics, cards, totals.samples, study)
+    (destination / REPORT_FILE).write_bytes(page.encode())
     return metrics
 
 
-def check_export(dataset: Dataset, model: UPath) -> None:
-    """Raises unless `model` gives finite scores and a list that is not empty, to a new customer and to sample users."""
-    block = next(read_blocks(dataset.record_files))
-    last = (block.starts + block.lengths - 1)[:64]
-    # The catalogue's newest moment rather than the clock's, so that a log dated in the future passes too.
-    now = int(max(block.time.max(), dataset.catalogue.target.created.max())) if dataset.catalogue.timed else None
-    sampled = RequestWriter(dataset.catalogue).requests(block, last, last + 1, now=now)
-    recommender = Recommender(model)
-    unknown = encode_request({} if now is None else {"now": now})
-    answers = [recommender.run(batch) for batch in ([unknown], *batched(sampled))]
-    if not all(np.isfinite(scores).all() for _, scores in answers):
-        raise AfraError(f"{model} is not pushed: some of its scores are not finite numbers")
-    # With `seen: drop` one user may have seen everything, but a new customer has not.
-    new_customer, *users = ((classes != b"").any() for classes, _ in answers)
-    if not (new_customer and any(users)):
-        raise AfraError(f"{model} is not pushed: it returns empty lists. Is any item available?")
+def _plan(
+    config: Config, dataset: Dataset, models: dict[str, UPath], cards: dict[str, ModelCard], served: dict[str, Served]
+) -> EvaluationPlan:
+    catalogue, profile = dataset.catalogue, profile_cases(dataset)
+    if not profile.cases:
+        raise InputError(f"No test case is left to evaluate; {profile.unavailable:,} have an item that is unavailable")
+    # With `leave_last`, a model has learned from other users' later events, so no moment can be replayed.
+    replayable = catalogue.timed and not config.split.leave_last
+    live_models = [name for name, card in cards.items() if replayable and card.settings.get("live")]
+    return EvaluationPlan(
+        models={name: str(folder) for name, folder in models.items()},
+        references={
+            name: choose_reference(version, catalogue, profile, config.split.leave_last)
+            for name, version in served.items()
+            if name in models
+        },
+        profile=profile,
+        run_column=run_column(config),
+        release_times=_release_times(dataset) if catalogue.timed else None,
+        live_models=live_models,
+        live_fields=LiveFields(dataset) if live_models else None,
+    )
 
 
-def _usable_twins(
-    twins: dict[str, UPath], dataset: Dataset, leave_last: bool
-) -> tuple[dict[str, str], dict[str, int], dict[str, str]]:
-    """The twins to ask, the time up to which each has learned, and what is wrong with the others."""
-    usable, known_until, unfit = {}, {}, {}
-    for name, folder in twins.items():
-        try:
-            card = read_card(folder)
-        except InputError as error:
-            unfit[name] = str(error)
-            continue
-        if card.entities[0] != dataset.catalogue.target.name:
-            unfit[name] = f"it recommends `{card.entities[0]}`"
-            continue
-        usable[name] = str(folder)
-        # A user's last event of today was held out of an earlier `leave_last` run too, or had not happened.
-        if card.learned_until is not None and dataset.catalogue.timed and not (card.leave_last and leave_last):
-            known_until[name] = card.learned_until
-    return usable, known_until, unfit
+def _release_times(dataset: Dataset) -> np.ndarray:
+    """As the evaluated models know them."""
+    log = TrainingData(lambda _: read_blocks(dataset.record_files), dataset.catalogue, None, Part.TRAIN)
+    return InteractionStats.measure(log, dataset.catalogue).release_times(dataset.catalogue)

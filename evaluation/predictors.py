@@ -1,8 +1,9 @@
 """Several exported models, asked the same requests."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import chain, repeat
 
 import numpy as np
@@ -15,13 +16,13 @@ from afra.serving.client.recommender import Recommender
 from afra.serving.client.request_builder import THREADS, batched
 
 NOTHING = -1  # the end of a short list, or an item that today's catalogue lacks
-_REMEMBERED = 200_000
+_REMEMBERED = 100_000
 _WAITING_BYTES = 1 << 26
 _SCORES_AT_ONCE = 1 << 21  # requests times items
 
 
-class Panel:
-    """Gives lists as rows of the target's table. Equal requests, which batch mode is full of, are asked once.
+class Predictors:
+    """Gives lists as rows of the target's table. Equal requests, as those of one basket are, are asked once.
 
     A list with a score that is not finite comes back empty, and so does every list of a model that has failed.
     """
@@ -40,35 +41,37 @@ class Panel:
         ids = target.ids.cast("binary").to_pylist() if models else []
         self._rows = dict(zip(ids, range(len(ids)), strict=True))
         self._batch = int(np.clip(_SCORES_AT_ONCE // len(target), 16, 256))
-        self._known: dict[bytes, np.ndarray] = {}
+        self._answers: dict[tuple[str, ...], dict[bytes, np.ndarray]] = {}  # by models asked, and request's digest
 
-    def ask(self, requests: Iterable[bytes]) -> np.ndarray:
-        """[requests, models, LIST_LENGTH]"""
-        if len(self._known) > _REMEMBERED:
-            self._known.clear()
+    def ask(self, requests: Iterable[bytes], names: Sequence[str] | None = None) -> np.ndarray:
+        """[requests, models, LIST_LENGTH], of all models or of those named."""
+        asked = tuple(self.names if names is None else names)
+        known = self._answers.setdefault(asked, {})
+        if len(known) > _REMEMBERED:
+            known.clear()
         keys: list[bytes] = []
         waiting: dict[bytes, bytes] = {}
         size = 0
         for request in requests:
             keys.append(key := hashlib.sha256(request).digest())
-            if key not in self._known and key not in waiting:
+            if key not in known and key not in waiting:
                 waiting[key] = request
                 size += len(request)
             if size > _WAITING_BYTES:
-                self._known.update(self._answers(waiting))
+                known.update(self._answer(waiting, asked))
                 waiting, size = {}, 0
-        self._known.update(self._answers(waiting))
-        return np.array([self._known[key] for key in keys], np.int32).reshape(len(keys), len(self.names), LIST_LENGTH)
+        known.update(self._answer(waiting, asked))
+        return np.array([known[key] for key in keys], np.int32).reshape(len(keys), len(asked), LIST_LENGTH)
 
-    def _answers(self, waiting: dict[bytes, bytes]) -> Iterator[tuple[bytes, np.ndarray]]:
+    def _answer(self, waiting: dict[bytes, bytes], names: Sequence[str]) -> Iterator[tuple[bytes, np.ndarray]]:
         keys = sorted(waiting, key=lambda key: len(waiting[key]))  # histories of one length need little padding
         with ThreadPoolExecutor(THREADS) as pool:
-            lists = pool.map(self._ask_each_model, batched((waiting[key] for key in keys), self._batch))
+            lists = pool.map(partial(self._ask_each, names), batched((waiting[key] for key in keys), self._batch))
             return zip(keys, chain.from_iterable(lists), strict=True)
 
-    def _ask_each_model(self, batch: list[bytes]) -> np.ndarray:
-        lists = np.full((len(batch), len(self.names), LIST_LENGTH), NOTHING, np.int32)
-        for number, name in enumerate(self.names):
+    def _ask_each(self, names: Sequence[str], batch: list[bytes]) -> np.ndarray:
+        lists = np.full((len(batch), len(names), LIST_LENGTH), NOTHING, np.int32)
+        for number, name in enumerate(names):
             if name in self.failures:
                 continue
             try:

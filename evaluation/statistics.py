@@ -1,20 +1,22 @@
-"""Metrics and bootstrap intervals from counts of ranks, [groups of users, MISS + 1].
+"""Ranking metrics, and their intervals by the bootstrap over users (Efron and Tibshirani, 1993).
 
-A case has one relevant item, so every metric is the mean of a gain that depends on the rank alone.
+A case has one relevant item, so every metric is the mean of a gain that depends on the rank alone. `counts` is always
+[groups of users, MISS + 1]: the number of cases at each rank, or what they were worth.
 """
 
 from functools import lru_cache
 
 import numpy as np
+from scipy import stats
 
-from afra.evaluation.accumulator import MISS
+from afra.evaluation.accumulator import MISS, GroupSums
 from afra.schemas.metrics import CUTOFFS, GATE_METRIC, Estimate, Interval
 
 _DRAWS = 2000
 
 
 def gains(exponent: float | None = None) -> dict[str, np.ndarray]:
-    """Each metric's gain at each rank. `exponent` adds nDCG with the shop's own discount."""
+    """Each metric's gain at each rank. `exponent` adds NDCG with the shop's own discount."""
     rank = np.arange(1.0, MISS + 2)
     hit = np.ones_like(rank)
     discounts = {"recall": hit, "precision": hit, "hitrate": hit, "ndcg": 1 / np.log2(rank + 1)}
@@ -28,11 +30,15 @@ def gains(exponent: float | None = None) -> dict[str, np.ndarray]:
     }
 
 
-def figures(counts: np.ndarray, metrics: dict[str, np.ndarray]) -> dict[str, int | float]:
+GAINS = gains()
+REVENUE_GAINS = {f"revenue_recall@{k}": GAINS[f"recall@{k}"] for k in CUTOFFS}
+
+
+def means(counts: np.ndarray, metrics: dict[str, np.ndarray]) -> dict[str, float]:
     at_rank = counts.sum(axis=0)
-    if not (cases := int(at_rank.sum())):
-        return {"cases": 0}
-    return {"cases": cases, **{name: float(at_rank @ gain / cases) for name, gain in metrics.items()}}
+    if not at_rank.any():
+        return {}
+    return {name: float(at_rank @ gain / at_rank.sum()) for name, gain in metrics.items()}
 
 
 def intervals(counts: np.ndarray, metrics: dict[str, np.ndarray]) -> dict[str, Interval]:
@@ -42,21 +48,39 @@ def intervals(counts: np.ndarray, metrics: dict[str, np.ndarray]) -> dict[str, I
     return dict(zip(metrics, zip(low, high, strict=True), strict=True))
 
 
-def difference(counts: np.ndarray, other: np.ndarray, level: float = 0.95) -> Estimate:
-    """In NDCG@10 on the same cases. Each draw takes the same users for both, which cancels how hard they are."""
-    sums, cases = (counts - other) @ gains()[GATE_METRIC], counts.sum(axis=1)
-    low, high = _bootstrap(sums[:, None], cases, level)[:, 0].tolist()
-    return Estimate(float(sums.sum() / cases.sum()), low, high)
+def interval(sums: GroupSums, predictor: int) -> Interval:
+    low, high = _bootstrap(sums.gains[predictor, :, None], sums.weights, 0.95)[:, 0].tolist()
+    return low, high
 
 
-def _bootstrap(sums: np.ndarray, cases: np.ndarray, level: float) -> np.ndarray:
-    """[low and high, columns] of the mean per case. One user's cases are alike, so whole groups are drawn."""
-    sums, cases = sums[cases > 0], cases[cases > 0]
-    draws = _draws(len(cases))
-    return np.quantile(draws @ sums / (draws @ cases)[:, None], [(1 - level) / 2, (1 + level) / 2], axis=0)
+def ndcg_sums(counts: np.ndarray) -> GroupSums:
+    """From the counts of several predictors on the same cases, [predictors, groups, MISS + 1]."""
+    return GroupSums(counts @ GAINS[GATE_METRIC], counts[0].sum(axis=1))
 
 
-@lru_cache(maxsize=6)
+def difference(sums: GroupSums, predictor: int, other: int, level: float = 0.95) -> Estimate:
+    """The paired bootstrap: each draw takes the same users for both predictors, which cancels how hard they are.
+
+    A bootstrap over a few users is too sure of itself, so the interval is widened as Student's t widens a normal one.
+    """
+    value, groups = sums.mean(predictor) - sums.mean(other), np.count_nonzero(sums.weights)
+    if groups < 2:
+        return Estimate(value, -1.0, 1.0)
+    bounds = _bootstrap((sums.gains[predictor] - sums.gains[other])[:, None], sums.weights, level)[:, 0]
+    upper = (1 + level) / 2
+    widening = stats.t.ppf(upper, groups - 1) / stats.norm.ppf(upper) * np.sqrt(groups / (groups - 1))
+    low, high = np.clip(value + widening * (bounds - value), -1, 1).tolist()
+    return Estimate(value, low, high)
+
+
+def _bootstrap(sums: np.ndarray, weights: np.ndarray, level: float) -> np.ndarray:
+    """[low and high, columns] of the weighted mean. One user's cases are alike, so whole groups are drawn."""
+    sums, weights = sums[weights > 0], weights[weights > 0]
+    draws = _draws(len(weights))
+    return np.quantile(draws @ sums / (draws @ weights)[:, None], [(1 - level) / 2, (1 + level) / 2], axis=0)
+
+
+@lru_cache(maxsize=16)
 def _draws(groups: int) -> np.ndarray:
     """[draws, groups] how often each group is drawn."""
     return np.random.default_rng(0).multinomial(groups, np.full(groups, 1 / groups), _DRAWS).astype(float)

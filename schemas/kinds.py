@@ -2,7 +2,10 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from afra.schemas.config.models import LtrOptions, ModelOptions, TransformerOptions
+from afra.schemas.config.root import Config
 from afra.schemas.config.section import Count
 
 
@@ -24,6 +27,23 @@ KINDS = {
     "sasrec": _TRANSFORMER,
     "ltr": Kind("afra.models.ltr.ranker:LtrLearner", LtrOptions),
     "popularity": Kind("afra.models.baselines.popularity:PopularityLearner", PopularityOptions),
+    "trending": Kind("afra.models.baselines.trending:TrendingLearner"),
     "item_knn": Kind("afra.models.baselines.item_knn:ItemKnnLearner"),
     "content_knn": Kind("afra.models.baselines.content_knn:ContentKnnLearner"),
 }
+
+# The simple rules that a model has to be worth more than. Every run scores them, and the best is the fallback.
+BASELINES = ("popularity", "trending")
+
+
+def with_baselines(config: Config) -> Config:
+    """With a model of each baseline kind that the config has none of, unless it could only equal popularity."""
+    models = dict(config.models)
+    pointless = {"trending": config.split.leave_last}
+    for kind in BASELINES:
+        if not pointless.get(kind) and all(options.kind != kind for options in models.values()):
+            name = kind
+            while name in models:
+                name += "_"
+            models[name] = KINDS[kind].options(kind=kind)
+    return replace(config, models=models)

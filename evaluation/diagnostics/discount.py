@@ -1,8 +1,12 @@
 """How fast orders fall off down a list, measured on the shop's own pages."""
 
+import math
+
 import numpy as np
 import pandas as pd
-from scipy import optimize, special, stats
+from scipy import stats
+from statsmodels.genmod.families import Poisson
+from statsmodels.genmod.generalized_linear_model import GLM
 
 from afra.data.sources.tables import Column, read_batches
 from afra.schemas.config.evaluation import Positions
@@ -20,24 +24,19 @@ def fit_discount(table: Positions) -> Discount:
     """
     totals = _totals(table)
     positions = totals.index.to_numpy() + (totals.index.min() == 0)
-    shown, outcomes, x = totals["shown"].to_numpy(), totals["outcome"].to_numpy(), np.log(positions)
+    shown, outcomes = totals["shown"].to_numpy(), totals["outcome"].to_numpy()
     if len(totals) < 3 or np.count_nonzero(outcomes) < 2:
         raise InputError(f"{table.path}: a discount needs three positions or more, and outcomes at two of them")
-
-    def expected(exponent: float) -> np.ndarray:
-        return outcomes.sum() * special.softmax(np.log(shown) - exponent * x)
-
-    try:
-        exponent = optimize.brentq(lambda guess: (expected(guess) - outcomes) @ x, -_STEEPEST, _STEEPEST)
-    except ValueError:
-        raise InputError(f"{table.path}: `{table.outcome}` does not follow a power of `{table.position}`") from None
-    fitted, freedom = expected(exponent), len(x) - 2
-    dispersion = ((outcomes - fitted) ** 2 / fitted).sum() / freedom
-    error = (fitted @ (x - np.average(x, weights=fitted)) ** 2) ** -0.5
-    margin = float(error * max(stats.norm.ppf(0.975), stats.t.ppf(0.975, freedom) * dispersion**0.5))
+    design = np.column_stack([np.ones(len(positions)), -np.log(positions)])
+    fit = GLM(outcomes, design, Poisson(), exposure=shown).fit()
+    log_first_rate, exponent = fit.params.tolist()
+    if not (fit.converged and abs(exponent) < _STEEPEST):
+        raise InputError(f"{table.path}: `{table.outcome}` does not follow a power of `{table.position}`")
+    dispersion = fit.pearson_chi2 / fit.df_resid
+    margin = float(fit.bse[1] * max(stats.norm.ppf(0.975), stats.t.ppf(0.975, fit.df_resid) * dispersion**0.5))
     return Discount(
         exponent=Estimate(exponent, exponent - margin, exponent + margin),
-        first_rate=float(fitted[0] / shown[0] * positions[0] ** exponent),
+        first_rate=math.exp(log_first_rate),
         positions=positions.astype(int).tolist(),
         rates=(outcomes / shown).tolist(),
     )

@@ -5,12 +5,12 @@ import pyarrow.parquet as pq
 from upath import UPath
 
 from afra.schemas.errors import InputError
-from afra.schemas.model_card import EMBEDDINGS, read_card, versions
+from afra.schemas.model_card import EMBEDDINGS, newest_version, read_card
 
 
 def read_embeddings(model: UPath) -> pa.Table:
     """`id` and `embedding`, from a SavedModel or the newest in a folder of versions."""
-    model = (versions(model) or [model])[-1]
+    model = newest_version(model) or model
     card = read_card(model)
     if not (model / EMBEDDINGS).exists():
         raise InputError(f"{model} is of the kind `{card.kind}`; only the transformer kinds have item embeddings")

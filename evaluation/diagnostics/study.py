@@ -1,6 +1,5 @@
 """What one transformer's embeddings have learned: the figures, and the points to draw."""
 
-import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,37 +8,36 @@ from upath import UPath
 
 from afra.evaluation.diagnostics.browsing import sample_browsing
 from afra.evaluation.diagnostics.embeddings import read_embeddings
-from afra.evaluation.diagnostics.linear_probe import FEWEST_ITEMS, read_codes, read_numbers
-from afra.evaluation.diagnostics.similarity import Cosines, compare_pairs
-from afra.evaluation.diagnostics.umap_layout import lay_out
+from afra.evaluation.diagnostics.layout import lay_out
+from afra.evaluation.diagnostics.linear_probe import FEWEST_ITEMS, probe_codes, probe_numbers
+from afra.evaluation.diagnostics.pair_cosines import Cosines, compare_pairs
 from afra.schemas.dataset import Dataset
-from afra.schemas.metrics import EmbeddingFigures, Readability
+from afra.schemas.metrics import EmbeddingFigures, LinearProbe
 
-_log = logging.getLogger(__name__)
 _MOST_ITEMS = 2000
 
 
 @dataclass(frozen=True)
 class Attribute:
-    readability: Readability
+    probe: LinearProbe
     values: np.ndarray  # per item on the map: a number, or a code into `names`
     names: list[str] | None = None
 
 
 @dataclass(frozen=True)
-class Study:
+class EmbeddingStudy:
     model: str
-    points: np.ndarray | None  # [items, 2]
+    points: np.ndarray  # [items, 2]
     attributes: list[Attribute]
     cosines: list[Cosines]
 
     @property
     def figures(self) -> EmbeddingFigures:
-        readability, similarity = [a.readability for a in self.attributes], [c.summary for c in self.cosines]
-        return EmbeddingFigures(model=self.model, readability=readability, similarity=similarity)
+        probes, pairs = [attribute.probe for attribute in self.attributes], [one.summary for one in self.cosines]
+        return EmbeddingFigures(model=self.model, probes=probes, pairs=pairs)
 
 
-def study_embeddings(name: str, model: UPath, dataset: Dataset, category: str | None) -> Study | None:
+def study_embeddings(name: str, model: UPath, dataset: Dataset, category: str | None) -> EmbeddingStudy | None:
     """Of the most browsed items, whose embeddings have had the most training. None if there is too little to study."""
     target, table, browsing = dataset.catalogue.target, read_embeddings(model), sample_browsing(dataset)
     vectors = table["embedding"].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
@@ -52,18 +50,13 @@ def study_embeddings(name: str, model: UPath, dataset: Dataset, category: str | 
     embeddings, attributes = vectors[row[items]], []
     numbers = [(column, target.numeric(column)[items]) for column in target.columns("numeric")]
     for column, values in [*numbers, ("popularity", browsing.events[items])]:
-        if readability := read_numbers(column, embeddings, values):
-            attributes.append(Attribute(readability, values))
+        if probe := probe_numbers(column, embeddings, values):
+            attributes.append(Attribute(probe, values))
     for column in target.columns("categorical"):
         codes = target.first_codes(column)[items]
-        if readability := read_codes(column, embeddings, codes):
-            attributes.append(Attribute(readability, codes, target.categorical(column)[0]))
+        if probe := probe_codes(column, embeddings, codes):
+            attributes.append(Attribute(probe, codes, target.categorical(column)[0]))
 
     pairs = np.searchsorted(browsed, browsing.pairs[(row[browsing.pairs] >= 0).all(axis=1)])
     cosines = compare_pairs(vectors[row[browsed]], pairs, target.first_codes(category)[browsed] if category else None)
-    try:
-        points = lay_out(embeddings)
-    except RuntimeError as error:  # a picture must not keep a good model from being pushed
-        _log.warning("The report has no map of the embeddings. %s", error)
-        points = None
-    return Study(name, points, attributes, cosines)
+    return EmbeddingStudy(name, lay_out(embeddings), attributes, cosines)

@@ -12,14 +12,15 @@ from matplotlib.dates import DateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
-from afra.evaluation.diagnostics.similarity import Cosines
-from afra.schemas.metrics import Discount
+from afra.evaluation.diagnostics.pair_cosines import Cosines
+from afra.schemas.metrics import Discount, RunSummary
 from afra.schemas.model_card import CurvePoint
 from afra.schemas.sequences import DAY
 from afra.schemas.summary import Summary
 
 PALETTE = ("#2f5fd0", "#e08a1e", "#14967f", "#b8489b", "#6b4fc8", "#8a6b3d", "#3aa6d8", "#d2483f")
 GREY, GAIN, LOSS, _TEXT = "#b4bbc7", "#1f8a5b", "#c93c37", "#5d6675"
+GREYS = (GREY, "#8d97a8", "#667184", "#465063")  # for the baselines
 _STYLE = {
     "font.size": 9,
     "font.sans-serif": ["Helvetica Neue", "Arial", "Liberation Sans", "DejaVu Sans"],
@@ -68,6 +69,24 @@ def gains_by_rank(shares: list[float], others: list[float], wide: bool) -> str:
     axes.bar(np.arange(1, len(gain) + 1), gain, color=np.where(gain >= 0, GAIN, LOSS))
     axes.set(xlabel="Position in the list", ylabel="Hits per 100 cases", xticks=[1, *range(5, len(gain) + 1, 5)])
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:+.3g}" if abs(value) > 1e-9 else "0"))
+    return _url(axes)
+
+
+def trend(runs: list[RunSummary], colour: str) -> str:
+    axes, order = _axes(10.2, 2.1), np.arange(len(runs))
+    baselines = np.array([run.baseline_ndcg for run in runs], float)
+    axes.plot(order, baselines, color=GREYS[1], marker="o", markersize=3, label="Best baseline")
+    axes.plot(order, [run.ndcg for run in runs], color=colour, marker="o", markersize=3, label="First model")
+    if refused := [(at, run.ndcg) for at, run in enumerate(runs) if not run.blessed]:
+        axes.plot(*zip(*refused, strict=True), "x", color=LOSS, markersize=8, label="Refused")
+    ticks = np.unique(np.linspace(0, len(runs) - 1, 8).astype(int))
+    ends = [runs[at].tested_until for at in ticks]
+    labels = [
+        f"run {at + 1}" if end is None else np.datetime64(end // DAY, "D") for at, end in zip(ticks, ends, strict=True)
+    ]
+    axes.set_xticks(ticks, labels)
+    axes.set(ylabel="NDCG@10", ylim=(0, None))
+    axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
     return _url(axes)
 
 

@@ -1,6 +1,7 @@
 """A small log with a planted rule, and stand-ins for exports that answer in Python, so that a test can script them."""
 
 from collections import Counter
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,15 @@ from tensorflow.core.example.example_pb2 import Example
 from upath import UPath
 
 from afra.data.sequences.generate import generate
-from afra.evaluation import evaluate as evaluator
-from afra.evaluation import predictors as panel
+from afra.evaluation import export_checks, predictors
+from afra.evaluation.evaluate import evaluate
+from afra.evaluation.served import Served
 from afra.schemas.config_file import load_config
 from afra.schemas.dataset import Dataset
-from afra.schemas.model_card import ModelCard, Training, read_card, write_card
-from tests.evaluation.shop import CONFIG, OUTFITS, shop_events
+from afra.schemas.model_card import GRAPH_FILE, ModelCard, Training, read_card, write_card
+from afra.schemas.summary import Summary, write_summary
+from tests import builders
+from tests.evaluation.shop import CONFIG, OUTFITS, TEST_DAY, popular, shop_events
 
 
 class Shop:
@@ -41,22 +45,51 @@ def shop(make_shop):
     return make_shop(shop_events())
 
 
+@pytest.fixture
+def build_shop(tmp_path_factory):
+    """From hand-made sequences over the outfits, for what a test must control event by event."""
+
+    def build(log, **sections):
+        known = builders.catalogue(builders.items("outfit", OUTFITS.item_id.tolist()), baskets=True)
+        dataset = builders.write_dataset(tmp_path_factory.mktemp("built"), known, log)
+        counts = {"events": len(log), "users": len(log.lengths), "items": {}, "skipped": {}}
+        write_summary(dataset, Summary(**counts, first_time=None, last_time=None))
+        return SimpleNamespace(config=builders.config_for(known, {}, **sections), dataset=dataset)
+
+    return build
+
+
 class Stage:
     """`export(rule)` makes a model that answers a request, as a dict of lists, with `rule`'s (id, score) pairs."""
 
     def __init__(self, folder):
         self.folder, self.rules, self.asked = folder, {}, {}
 
-    def export(
-        self, rule, kind="afra", learned_until=None, entities=("outfit", "article"), leave_last=False, **training
-    ):
-        path = self.folder / f"model-{len(self.rules)}"
+    def export(self, rule, kind="afra", *, learned_until=TEST_DAY - 1, training=None, **card):
+        path = self.folder / str(TEST_DAY + len(self.rules))
         self.rules[str(path)], self.asked[path] = rule, Counter()
-        card = {"name": kind, "kind": kind, "entities": list(entities), "context": [], "filters": [], "settings": {}}
+        card = {"entities": ["outfit", "article"], "context": [], "filters": [], "settings": {}} | card
         write_card(
-            path, ModelCard(**card, learned_until=learned_until, leave_last=leave_last, training=Training(**training))
+            path, ModelCard(name=kind, kind=kind, learned_until=learned_until, training=training or Training(), **card)
         )
+        (path / GRAPH_FILE).write_text("graph")
         return path
+
+    def served(self, rule, kind="afra", **card):
+        return Served(self.export(rule, kind, **card), None)
+
+    def evaluate(self, shop, served=None, *, config=None, baselines=None, previous_run=None, **rules):
+        """A model for each rule, then `baselines` by kind, and popularity."""
+        models = {name: rule if isinstance(rule, UPath) else self.export(rule) for name, rule in rules.items()}
+        models |= {
+            kind: self.export(rule, kind) for kind, rule in ({"popularity": popular} | (baselines or {})).items()
+        }
+        output = self.folder / "out"
+        return evaluate(config or shop.config, shop.dataset, models, served or {}, output, previous_run=previous_run)
+
+    @property
+    def report(self):
+        return (self.folder / "out" / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.fixture
@@ -77,6 +110,6 @@ def stage(tmp_path, monkeypatch):
                     classes[row, place], scores[row, place] = item.encode(), score
             return classes, scores
 
-    monkeypatch.setattr(panel, "Recommender", Scripted)
-    monkeypatch.setattr(evaluator, "Recommender", Scripted)
+    monkeypatch.setattr(predictors, "Recommender", Scripted)
+    monkeypatch.setattr(export_checks, "Recommender", Scripted)
     return stage

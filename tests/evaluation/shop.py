@@ -30,15 +30,18 @@ def shop_events(users=240):
     for user in range(users):
         outfit = 0 if random.random() < 0.6 else random.integers(COUNT)
         for day in np.flatnonzero(random.random(4) < [0.3, 0.3, 0.3, 0.8]):
-            time = TEST_DAY + (day - 3) * DAY + random.integers(DAY - 10)
+            time = TEST_DAY + (day - 3) * DAY + random.integers(DAY - 20)
             for _ in range(random.integers(1, 5)):
-                time += random.integers(2)
+                time += 1 + random.integers(2)
                 action, country = random.choice(["click", "click", "click", "save"]), random.choice(["DE", "FR", ""])
                 if random.random() < 0.3:
                     rows.append((f"u{user}", "article", f"a{random.integers(9)}", action, time, country))
                 else:
                     rows.append((f"u{user}", "outfit", f"o{outfit}", action, time, country))
                     outfit = (outfit + 1) % COUNT if random.random() < 0.8 else random.integers(COUNT)
+    rows.append(
+        (f"u{users}", "article", "a0", "click", TEST_DAY + DAY - 1, "DE")
+    )  # so the test period is a calendar day
     return pd.DataFrame(rows, columns=["user_id", "entity", "item_id", "action", "timestamp", "country"])
 
 
@@ -51,5 +54,19 @@ def successor(request):
     return listed(outfits[-1] + 1 if outfits else 0)
 
 
+def second_guess(request):
+    first, second, *rest = successor(request)
+    return [(second[0], first[1]), (first[0], second[1]), *rest]
+
+
 def popular(request):
     return listed(0)
+
+
+def cases_of(events):
+    """One event at a time: the case, the events before it, and those before its day."""
+    for _, rows in events.groupby("user_id"):
+        rows = rows.to_dict("records")
+        for at, event in enumerate(rows):
+            if event["timestamp"] >= TEST_DAY and (event["entity"], event["action"]) == ("outfit", "click"):
+                yield event, rows[:at], [row for row in rows if row["timestamp"] < TEST_DAY]

@@ -7,8 +7,8 @@ from sklearn.metrics import silhouette_score
 
 from afra.cli.embeddings import embeddings
 from afra.evaluation.diagnostics.discount import fit_discount
-from afra.evaluation.diagnostics.linear_probe import read_codes, read_numbers
-from afra.evaluation.diagnostics.similarity import compare_pairs
+from afra.evaluation.diagnostics.linear_probe import probe_codes, probe_numbers
+from afra.evaluation.diagnostics.pair_cosines import compare_pairs
 from afra.evaluation.diagnostics.study import study_embeddings
 from afra.schemas.config.evaluation import Positions
 from afra.schemas.errors import InputError
@@ -62,12 +62,12 @@ def test_only_what_the_embeddings_hold_can_be_read():
         + random.normal(size=(4, 64))[style]
         + np.log(price)[:, None] * random.normal(size=64)
     )
-    assert read_codes("style", vectors, style).value > 0.95
-    assert read_numbers("price", vectors, price).value > 0.7
+    assert probe_codes("style", vectors, style).value > 0.95
+    assert probe_numbers("price", vectors, price).value > 0.7
     # With 64 dimensions and 150 items, a fit that was scored on its own items would read these too.
-    unrelated = read_codes("colour", vectors, random.integers(4, size=150))
+    unrelated = probe_codes("colour", vectors, random.integers(4, size=150))
     assert unrelated.value < unrelated.chance + 0.1
-    assert read_numbers("weight", vectors, random.random(150)).value < 0.1
+    assert probe_numbers("weight", vectors, random.random(150)).value < 0.1
 
 
 @pytest.mark.parametrize("shared_style", [True, False])
@@ -102,9 +102,9 @@ def test_a_planted_style_shows_on_the_map_and_in_the_pairs(make_shop, stage):
     shop = make_shop(events, OUTFITS.assign(creator=[f"s{n}" for n in style]))
     model = with_embeddings(stage, 6 * np.eye(8)[style] + random.normal(size=(COUNT, 8)))
     study = study_embeddings("mars", model, shop.dataset, "category")
-    attributes = {attribute.readability.column: attribute for attribute in study.attributes}
-    assert attributes["creator"].readability.value == 1
-    assert attributes["category"].readability.value < 0.75
+    attributes = {attribute.probe.column: attribute for attribute in study.attributes}
+    assert attributes["creator"].probe.value == 1
+    assert attributes["category"].probe.value < 0.75
     assert attributes["popularity"].values.sum() == (events.timestamp < TEST_DAY).sum()
     assert silhouette_score(study.points, attributes["creator"].values) > 0.6
     assert [c.summary.together > c.summary.random + 0.3 for c in study.cosines] == [True] * 4

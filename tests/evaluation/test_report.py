@@ -11,16 +11,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from afra.evaluation import gate
 from afra.evaluation.diagnostics import study
-from afra.evaluation.evaluate import evaluate
-from afra.schemas.model_card import EMBEDDINGS, CurvePoint
+from afra.schemas.model_card import EMBEDDINGS, CurvePoint, Training
 from tests.evaluation.shop import CONFIG, COUNT, OUTFITS, listed, popular, shop_events, successor
 
 TEXT = r"<b id='shop'>$\frac{$ {{ 7*7 }}</b> 靴 & co"
 BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 PROBE = """<script>addEventListener("load", () => { document.title = JSON.stringify({
-  verdict: document.querySelector("main h1").innerText,
+  headline: document.querySelector("main h1").innerText,
   images: [...document.images].map(image => image.naturalWidth > 0),
   elementsOfTheShop: document.querySelectorAll("#shop").length,
   overflow: document.documentElement.scrollWidth > innerWidth,
@@ -41,15 +39,14 @@ def odd_shop(make_shop, tmp_path_factory):
     return make_shop(events, outfits, name=TEXT, entities={"article": {}, "outfit": outfit}, evaluation=evaluation)
 
 
-def report(shop, stage, monkeypatch, rule=successor, lay_out=lambda points: points[:, :2]):
-    monkeypatch.setattr(study, "lay_out", lay_out)
-    model = stage.export(rule, steps=20, curve=[CurvePoint(10, 1.0, 3.0, None), CurvePoint(20, 2.0, 2.0, 0.3)])
+def report(shop, stage, monkeypatch, rule=successor):
+    monkeypatch.setattr(study, "lay_out", lambda points: points[:, :2])
+    curve = [CurvePoint(10, 1.0, 3.0, None), CurvePoint(20, 2.0, 2.0, 0.3)]
+    model = stage.export(rule, training=Training(steps=20, curve=curve))
     vectors = np.random.default_rng(0).normal(size=(COUNT, 8)).astype(np.float32)
     pq.write_table(pa.table({"id": OUTFITS.item_id, "embedding": list(vectors)}), str(model / EMBEDDINGS))
-    unchecked = stage.export(popular, "ltr", steps=2, curve=[CurvePoint(n, 1.0, 3.0, None) for n in (1, 2)])
-    models = {"afra": model, "ltr": unchecked, "popularity": stage.export(popular, "popularity")}
-    metrics = evaluate(shop.config, shop.dataset, models, {"afra": stage.export(successor)}, stage.folder)
-    return metrics, (stage.folder / "report.html").read_text(encoding="utf-8")
+    unchecked = stage.export(popular, "ltr", training=Training(curve=[CurvePoint(n, 1.0, 3.0, None) for n in (1, 2)]))
+    return stage.evaluate(shop, {"afra": stage.served(rule)}, afra=model, ltr=unchecked), stage.report
 
 
 def test_the_page_holds_the_figures_and_the_shops_text_as_text(odd_shop, stage, monkeypatch):
@@ -65,21 +62,28 @@ def test_the_page_holds_the_figures_and_the_shops_text_as_text(odd_shop, stage, 
     assert {address[:5] for address in re.findall(r'src="([^"]*)', page)} == {"data:"}
 
 
-def test_a_refusal_comes_first_and_a_failed_map_costs_only_the_map(odd_shop, stage, monkeypatch):
-    def fail(points):
-        raise RuntimeError("UMAP failed")
-
-    metrics, page = report(odd_shop, stage, monkeypatch, popular, fail)
-    assert "<h1>afra was refused</h1>" in page
-    assert metrics.embeddings.readability
-    assert "image/png" not in page
+def test_a_refusal_comes_first(shop, stage):
+    stage.evaluate(shop, afra=popular)
+    assert re.search(
+        r"<h1>afra was refused</h1>.*<code>popularity</code> is pushed in its place", stage.report, re.DOTALL
+    )
 
 
-def test_the_verdict_names_customers_whom_popularity_serves_better(shop, stage, monkeypatch):
+def test_a_sample_customer_has_times_actions_and_the_feed_for_their_next_event(shop, stage):
+    stage.evaluate(shop, afra=successor)
+    customers = stage.report.split('<section id="customers">')[1].split("</section>")[0].split('class="customer"')[1:]
+    assert len(customers) == 3
+    for customer in customers:
+        history, chosen, feed = re.split("Chose next|<ol>", customer)[:3]
+        assert re.search(r'11 Jan 2022, \d\d:\d\d</li>.*"action">click<', chosen, re.DOTALL)
+        expected = successor({"item_id": re.findall(r'title="(\w+)"', history)})[:10]
+        assert re.findall(r'title="(o\d+)"', feed) == [item for item, _ in expected]
+
+
+def test_the_headline_names_customers_whom_popularity_serves_better(shop, stage, monkeypatch):
     def rule(request):
         return successor(request) if "item_id" in request else listed(10)
 
-    monkeypatch.setattr(gate, "MIN_USERS", 10**6)  # the served version would refuse it
     _, page = report(shop, stage, monkeypatch, rule)
     assert re.search(r"passed the gate.*Popularity does better[^.]*First event", page, re.DOTALL)
 
@@ -102,6 +106,6 @@ def test_the_page_loads_in_a_browser(odd_shop, stage, monkeypatch, tmp_path):
     dom = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120).stdout
     found = json.loads(re.search("<title>(.*?)</title>", dom)[1])
     images = found.pop("images")
-    assert found == {"verdict": "afra passed the gate", "elementsOfTheShop": 0, "overflow": False, "deadLinks": 0}
+    assert found == {"headline": "afra passed the gate", "elementsOfTheShop": 0, "overflow": False, "deadLinks": 0}
     assert len(images) >= 10
     assert all(images)

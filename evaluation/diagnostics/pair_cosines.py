@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import normalize
 
-from afra.schemas.metrics import Similarity
+from afra.schemas.metrics import PairCosines
 
 _FEWEST_PAIRS = 30
 
 
 class Cosines(NamedTuple):
-    summary: Similarity
+    summary: PairCosines
     together: np.ndarray
     random: np.ndarray
 
@@ -34,7 +34,7 @@ def compare_pairs(embeddings: np.ndarray, pairs: np.ndarray, category: np.ndarra
             continue
         for centred, vectors in views.items():
             together, random = _cosines(vectors, browsed), _cosines(vectors, shuffled)
-            summary = Similarity(
+            summary = PairCosines(
                 pairs=name,
                 centred=centred,
                 count=len(browsed),

@@ -1,0 +1,34 @@
+"""All that a worker needs to know to ask the models about its share of the cases."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+import numpy as np
+
+from afra.evaluation.case_profile import CaseProfile
+from afra.evaluation.live import LiveFields
+from afra.evaluation.served import Reference
+
+
+class Figure(str, Enum):
+    """What the gate can read. The values are how a sentence names them."""
+
+    NEXT_EVENT = "NDCG@10"
+    NEXT_BASKET = "next-basket NDCG@10"
+    LIVE = "live NDCG@10"
+
+
+@dataclass(frozen=True)
+class EvaluationPlan:
+    models: dict[str, str]  # the exports' folders. Every array over models is in this order
+    references: dict[str, Reference]  # by the name of the model that would replace each
+    profile: CaseProfile
+    run_column: str | None
+    release_times: np.ndarray | None  # [items]; None for a log without times
+    live_models: list[str] = field(default_factory=list)  # those that read live signals
+    live_fields: LiveFields | None = None
+
+    @property
+    def figure(self) -> Figure:
+        """The figure of the real-time lists that suits the log."""
+        return Figure.NEXT_BASKET if self.profile.has_baskets else Figure.NEXT_EVENT
