@@ -24,7 +24,7 @@ def check(
     overrides: Overrides = None,
 ) -> None:
     """Read the tables as a run would, and report counts, problems and data thinness."""
-    from afra.data.sequences.profile import check_tables
+    from afra.data.sequences.ingestion import check_tables
     from afra.data.sources.problems import describe
 
     loaded = load_config(config, overrides or ())
@@ -59,7 +59,7 @@ def _counts(summary: "Summary", config: Config) -> Iterator[str]:
         yield f"{name}: {count:,} with events, of {summary.catalogue[name]:,} in the catalogue"
     if actions := sorted(summary.actions.items(), key=lambda pair: -pair[1]):
         yield "actions: " + ", ".join(f"{name} {count:,}" for name, count in actions[:SHOWN]) + _more(len(actions))
-    test = "each user's last" if summary.test_from is None else f"on the last {config.split.test_days or 1} day(s)"
+    test = "each user's last" if summary.test_days is None else f"in the last {summary.test_days} day(s)"
     yield f"{summary.trained_targets:,} targets to train on, and {summary.cases:,} test cases: {test}"
 
 

@@ -44,6 +44,7 @@ class Items:
 
     id, name: string. created: int64 Unix seconds. available: bool. vector: list<float32>, all of one length.
     members: list<int32>, rows of `member_entity`. categorical:<column>: list<string>. numeric:<column>: float32.
+    text:<column>: string. For rules alone, and no features: label:<column>: list<string>; number:<column>: float64.
     """
 
     name: str
@@ -58,7 +59,7 @@ class Items:
         return column in self.table.column_names
 
     def columns(self, kind: str) -> list[str]:
-        """The names of the `categorical` or the `numeric` columns."""
+        """The names of the `categorical`, `numeric`, `text`, `label` or `number` columns."""
         return [name.removeprefix(f"{kind}:") for name in self.table.column_names if name.startswith(f"{kind}:")]
 
     @cached_property
@@ -79,8 +80,8 @@ class Items:
         return Lists(_offsets(cells), cells.flatten().to_numpy())
 
     def categorical(self, column: str) -> tuple[list[str], Lists]:
-        """The column's distinct values, and each item's codes into them."""
-        cells = self._array(f"categorical:{column}")
+        """A `categorical` or `label` column's distinct values, and each item's codes into them."""
+        cells = self._array(f"label:{column}" if self.has(f"label:{column}") else f"categorical:{column}")
         encoded = cells.flatten().dictionary_encode()
         return encoded.dictionary.to_pylist(), Lists(_offsets(cells), encoded.indices.to_numpy())
 
@@ -90,7 +91,12 @@ class Items:
         return np.append(cells.codes, -1).astype(np.int32)[np.where(np.diff(cells.offsets) > 0, cells.offsets[:-1], -1)]
 
     def numeric(self, column: str) -> np.ndarray:
-        return self._filled(f"numeric:{column}", np.nan)
+        """A `numeric` or `number` column, with NaN for an empty cell."""
+        return self._filled(f"number:{column}" if self.has(f"number:{column}") else f"numeric:{column}", np.nan)
+
+    def text(self, column: str) -> pa.Array:
+        """Strings, with "" for an empty cell."""
+        return self._array(f"text:{column}").fill_null("")
 
     def vectors(self) -> np.ndarray:
         """[items, dimensions], with zeros for an item that has none."""
@@ -119,7 +125,7 @@ class Catalogue:
     context: dict[str, Vocabulary]
     timed: bool
     baskets: bool = False  # a user's events of one instant are a set, whose order says nothing
-    negative_actions: tuple[str, ...] = ()  # such as a return: never a target
+    negative_actions: tuple[str, ...] = ()  # those of `actions` that are never a target, such as a return
 
     @property
     def target(self) -> Items:
@@ -146,7 +152,9 @@ class Catalogue:
     def trained(self) -> Catalogue:
         entities = tuple(replace(entity, table=entity.table.slice(0, entity.trained)) for entity in self.entities)
         context = {column: vocabulary.cut() for column, vocabulary in self.context.items()}
-        return replace(self, entities=entities, actions=self.actions.cut(), context=context)
+        actions = self.actions.cut()
+        negative = tuple(action for action in self.negative_actions if action in actions.values)
+        return replace(self, entities=entities, actions=actions, context=context, negative_actions=negative)
 
 
 def _offsets(cells: pa.ListArray) -> np.ndarray:

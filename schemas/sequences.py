@@ -10,7 +10,9 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+HOUR = 3_600
 DAY = 86_400
+LEAVE_LAST_TARGETS = 3  # a user needs one each for training, validation and the test
 MISSING = -1  # the code of an empty action or context cell
 EVENT_ARRAYS = ("entity", "item", "action", "time", "context", "basket", "value", "scripted", "target", "part")
 

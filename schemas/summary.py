@@ -35,6 +35,11 @@ class Thinness(Struct, kw_only=True):
     enough: int = ENOUGH_CUSTOMERS
 
 
+class Baskets(Struct, kw_only=True):
+    count: int  # of those that hold a target
+    mean_size: float  # in targets
+
+
 class Summary(Struct, kw_only=True):
     events: int  # kept
     users: int
@@ -44,7 +49,12 @@ class Summary(Struct, kw_only=True):
     last_time: int | None
     cases: int = 0  # target events in the test part
     trained_targets: int = 0
-    test_from: int | None = None  # when the test period starts; None with `leave_last`
+    test_from: int | None = None  # the time of the first test event; None with `leave_last`
+    test_days: int | None = None  # how many times 24 hours the test period is; None with `leave_last`
+    baskets: Baskets | None = None  # None where each event stands alone
+    repeat_share: float = 0.0  # of targets, whose user had a target on the same item before
+    negative_events: int = 0
+    scripted_events: int = 0  # kept, though nothing learns from them
     catalogue: dict[str, int] = {}  # per entity, the items that a table or any event names
     actions: dict[str, int] = {}  # events per action
     days: dict[str, int] = {}  # events per ISO date (UTC), oldest first

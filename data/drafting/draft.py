@@ -11,7 +11,7 @@ import numpy as np
 from upath import UPath
 
 from afra.data.drafting.guess import Sample, called, guess_features, guess_id, guess_time, hinting, sample
-from afra.data.sequences.profile import check_tables
+from afra.data.sequences.ingestion import check_tables
 from afra.data.sources.sources import plain_name
 from afra.schemas.config.checks import MAX_ENTITIES, require
 from afra.schemas.config.evaluation import Evaluation

@@ -1,84 +1,121 @@
-"""Third step: the catalogue, from the item tables and the tallies of what events name."""
+"""Third step: the catalogue, from the item tables and the values that events name."""
 
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from afra.data.sequences.reader import Intake
-from afra.data.sources.item_tables import Read, read_items, read_members
+from afra.data.sequences.negatives import is_negative
+from afra.data.sources.item_tables import ItemTables
+from afra.data.sources.placeholders import NO_ITEM, is_placeholder
 from afra.data.sources.problems import Problems
-from afra.data.sources.tables import PLACE
+from afra.data.sources.tables import PLACE, with_column
 from afra.schemas.catalogue import Catalogue, Items, Vocabulary
+from afra.schemas.config.root import Config
+from afra.schemas.errors import InputError
 
 
-@dataclass
-class Tables:
-    """By entity, for those that have one."""
+class Seen(NamedTuple):
+    """The values of one column of the events."""
 
-    items: dict[str, Read]
-    members: dict[str, Read]
-
-    def unlisted(self, entity: str, rows: pa.Table, column: str) -> pa.Table:
-        """The rows whose `column` names an item that the entity's table lacks."""
-        if entity not in self.items:
-            return rows.slice(0, 0)
-        return rows.filter(pc.invert(pc.is_in(rows[column], value_set=self.items[entity].table["id"])))
+    trained: list[pa.Array]
+    held_out: list[pa.Array]
 
 
-def read_tables(intake: Intake) -> Tables:
-    entities = intake.config.entities.items()
-    items = {name: read_items(name, entity) for name, entity in entities if entity.path}
-    return Tables(items, {name: read_members(name, entity.members) for name, entity in entities if entity.members})
-
-
-def build_catalogue(intake: Intake, tables: Tables, tallies: dict[str, pa.Table]) -> Catalogue:
-    """Notes faults of members in `tables`."""
-    member_entity = {name: entity.members.entity for name, entity in intake.config.entities.items() if entity.members}
+def build_catalogue(
+    config: Config,
+    tables: ItemTables,
+    items: dict[str, Seen],
+    actions: Seen,
+    context: dict[str, Seen],
+    *,
+    timed: bool,
+    baskets: bool,
+) -> Catalogue:
+    """`items` is by entity, the recommended one first, and `context` by column. Notes faults of members in `tables`."""
     ids, trained = {}, {}
-    for number, name in enumerate(intake.entities):
-        listed = [tables.items[name].table["id"]] if name in tables.items else []
-        listed += [tables.members[name].table["parent"]] if name in tables.members else []
-        listed += [tables.members[parent].table["member"] for parent, of in member_entity.items() if of == name]
-        ids[name], trained[name] = _trained_first(of_entity(tallies["item"], number), listed)
-    members = _members(tables, member_entity, ids)
-    entities = []
-    for name in intake.entities:
-        columns = {"id": ids[name]}
-        if name in tables.items:
-            table = tables.items[name].table
-            rows = pc.index_in(ids[name], value_set=table["id"])
-            columns |= {key: table[key].take(rows) for key in table.column_names if key not in ("id", PLACE)}
-        if name in members:
-            columns["members"] = members[name]
-        entities.append(Items(name, pa.table(columns), trained[name], member_entity.get(name)))
-    actions = _vocabulary(tallies["action"]) if "action" in tallies else Vocabulary()
-    context = {key.removeprefix("context:"): _vocabulary(tallies[key]) for key in intake.contexts}
-    return Catalogue(tuple(entities), actions, context, intake.timed)
+    for name, seen in items.items():
+        listed, from_log = tables.ids(name), []
+        if name in tables.from_log:  # such a table knows of an item only through its events, which may be held out
+            listed, from_log = tables.member_ids(name), listed
+        ids[name], trained[name] = _trained_first(Seen(listed + seen.trained, from_log + seen.held_out))
+    vocabulary = _vocabulary(actions)
+    negative = tuple(action for action in vocabulary.values if is_negative(action, config.recommend))
+    contexts = {column: _vocabulary(seen) for column, seen in context.items()}
+    return Catalogue(_entities(tables, ids, trained), vocabulary, contexts, timed, baskets, negative)
 
 
-def of_entity(tally: pa.Table, entity: int) -> pa.Table:
-    return tally.filter(pc.equal(tally["entity"], entity))
+def refresh_catalogue(config: Config, previous: Catalogue) -> Catalogue:
+    """`previous` with today's item tables. It reads no events. Items keep their rows, and new ones come last."""
+    had, wanted = (previous.names, list(previous.context)), (config.entity_names, list(config.events.context))
+    if had != wanted:
+        raise InputError(
+            f"the served model has the entities {had[0]} and the context {had[1]}, and the config has {wanted[0]} "
+            f"and {wanted[1]}: that takes `afra run`"
+        )
+    tables, ids, trained = ItemTables.read(config), {}, {}
+    for items in previous.entities:
+        listed = pa.chunked_array(tables.ids(items.name), pa.string()).unique()
+        new = _sorted(listed.filter(pc.invert(pc.is_in(listed, value_set=items.ids))))
+        ids[items.name], trained[items.name] = pa.concat_arrays([items.ids, new]), items.trained
+    target, *others = _entities(tables, ids, trained)
+    target = _still_sold_out(target, previous.target)
+    if not target.available.any():
+        raise InputError(f"no item of `{target.name}` is available: check {config.entities[target.name].path}")
+    return replace(previous, entities=(target, *others))
 
 
-def _trained_first(tally: pa.Table, listed: list[pa.ChunkedArray]) -> tuple[pa.Array, int]:
-    """The values that tables or training events name, then those that only held-out events do; each part sorted."""
-    in_training = pc.greater(tally["trained"], 0)
-    columns = [*listed, tally["value"].filter(in_training)]
-    trained = pa.chunked_array([chunk for column in columns for chunk in column.chunks], pa.string()).unique()
-    later = tally["value"].filter(pc.invert(in_training))
-    later = later.filter(pc.invert(pc.is_in(later, value_set=trained))).unique()
-    return pa.concat_arrays([part.take(pc.sort_indices(part)) for part in (trained, later)]), len(trained)
+def _still_sold_out(items: Items, before: Items) -> Items:
+    """In a column that says of other items that they are in stock, an empty cell is no news of a delivery."""
+    if not items.has("available") or not pc.any(items.table["available"]).as_py():
+        return items
+    sold_out = np.append(~before.available, np.zeros(len(items) - len(before), bool))
+    stock = pc.coalesce(items.table["available"], pa.array(np.zeros(len(items), bool), mask=~sold_out))
+    return replace(items, table=with_column(items.table, "available", stock))
 
 
-def _vocabulary(tally: pa.Table) -> Vocabulary:
-    values, trained = _trained_first(tally, [])
+def _entities(tables: ItemTables, ids: dict[str, pa.Array], trained: dict[str, int]) -> tuple[Items, ...]:
+    members, entities = _members(tables, ids), []
+    for name in ids:
+        columns = _columns(ids[name], tables.items[name].table if name in tables.items else None)
+        columns |= {"members": members[name]} if name in members else {}
+        entities.append(Items(name, pa.table(columns), trained[name], tables.member_entity.get(name)))
+    return tuple(entities)
+
+
+def _columns(ids: pa.Array, table: pa.Table | None) -> dict[str, pa.Array]:
+    """An id is unavailable if the table lacks it, or, without a table, if it is a word such as `undefined`."""
+    if table is None:
+        columns, unknown = {"id": ids}, is_placeholder(ids, NO_ITEM)
+    else:
+        rows = pc.index_in(ids, value_set=table["id"])
+        columns = {"id": ids} | {key: table[key].take(rows) for key in table.column_names if key not in ("id", PLACE)}
+        unknown = rows.is_null()
+    if pc.any(unknown).as_py():
+        columns["available"] = pc.if_else(unknown, False, columns.get("available", True))
+    return columns
+
+
+def _trained_first(seen: Seen) -> tuple[pa.Array, int]:
+    """The values that training knows of, then the others; each part sorted. And how many the first are."""
+    trained, later = (pa.chunked_array(arrays, pa.string()).unique() for arrays in seen)
+    later = later.filter(pc.invert(pc.is_in(later, value_set=trained)))
+    return pa.concat_arrays([_sorted(trained), _sorted(later)]), len(trained)
+
+
+def _sorted(values: pa.Array) -> pa.Array:
+    return values.take(pc.sort_indices(values))
+
+
+def _vocabulary(seen: Seen) -> Vocabulary:
+    values, trained = _trained_first(seen)
     return Vocabulary(tuple(values.to_pylist()), trained)
 
 
-def _members(tables: Tables, member_entity: dict[str, str], ids: dict[str, pa.Array]) -> dict[str, pa.ListArray]:
-    edges = {}
+def _members(tables: ItemTables, ids: dict[str, pa.Array]) -> dict[str, pa.ListArray]:
+    edges, member_entity = {}, tables.member_entity
     for name, (table, problems, _) in tables.members.items():
         for entity, column in ((name, "parent"), (member_entity[name], "member")):
             unlisted = tables.unlisted(entity, table, column)

@@ -1,4 +1,4 @@
-"""What every step of sequence building knows before an event is read, and how the steps hand over tables."""
+"""What every step of ingestion knows before an event is read, and how the steps hand over tables."""
 
 from dataclasses import dataclass
 
@@ -17,10 +17,10 @@ TASK_BYTES = 2**26  # small files are read together, up to this size
 
 
 @dataclass(frozen=True)
-class Intake:
+class EventReader:
     config: Config
     files: list[UPath]
-    columns: dict[str, Column]
+    columns: dict[str, Column]  # by role: user, item, time and so on, and context:<column>
     scratch: UPath  # every worker can reach it
 
     @property
@@ -28,13 +28,13 @@ class Intake:
         return "time" in self.columns
 
     @property
-    def entities(self) -> list[str]:
-        """The recommended one first."""
-        return sorted(self.config.entities, key=lambda name: name != self.config.recommend.entity)
-
-    @property
     def contexts(self) -> list[str]:
         return [key for key in self.columns if key.startswith("context:")]
+
+    @property
+    def coded(self) -> list[str]:
+        """The roles whose values the catalogue gives codes."""
+        return ["item", "action", *self.contexts]
 
     def problems(self) -> Problems:
         return Problems("events", self.files)
@@ -57,21 +57,24 @@ class Intake:
         return pa.ipc.open_stream((self.scratch / name).read_bytes()).read_all()
 
 
-def prepare(config: Config, scratch: UPath) -> Intake:
+def prepare(config: Config, scratch: UPath) -> EventReader:
     events, split = config.events, config.split
     columns = {"user": Column(events.user), "item": Column(events.item), "time": Column(events.time, "microseconds")}
-    if events.order:
-        columns["order"] = Column(events.order, "number")
-    columns |= {key: Column(name) for key, name in (("action", events.action), ("entity", events.entity)) if name}
+    for role in ("order", "value", "quantity"):
+        if name := getattr(events, role):
+            columns[role] = Column(name, "number")
+    for role in ("action", "entity", "basket", "session"):
+        if name := getattr(events, role):
+            columns[role] = Column(name)
     columns |= {f"context:{name}": Column(name) for name in events.context}
     if events.order and events.time == DEFAULT_TIME:
         found = column_names(events, [name for column in columns.values() for name in column.names])
         if DEFAULT_TIME not in map(plain_name, found):
             del columns["time"]
-    if "time" not in columns and (split.test_days or split.window_days):
+    if "time" not in columns and (split.test_days or split.window_days or split.last_day):
         raise InputError(
-            f"`split.test_days` and `split.window_days` need times, and {events.path} has no column `{DEFAULT_TIME}`: "
-            "name it in `events.time`, or use `split: {leave_last: true}`"
+            f"`split.test_days`, `window_days` and `last_day` need times, and {events.path} has no column "
+            f"`{DEFAULT_TIME}`: name it in `events.time`, or use `split: {{leave_last: true}}`"
         )
     scratch.mkdir(parents=True, exist_ok=True)
-    return Intake(config, table_files(events.path), columns, scratch)
+    return EventReader(config, table_files(events.path), columns, scratch)

@@ -1,99 +1,91 @@
-"""First step: reads event files, leaves out unusable rows, and writes the rest grouped by a hash of the user.
+"""First step: reads event files, leaves out unusable rows, and spills the rest by a hash of the user."""
 
-The batches go to scratch files, and only their addresses through Beam's shuffle, which a local runner holds in memory.
-"""
-
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from afra.data.sequences.reader import Intake
+from afra.data.sequences.identity import UserSizes
+from afra.data.sequences.period import hourly_counts
+from afra.data.sequences.reader import EventReader
+from afra.data.sequences.spills import Spill, stable_hash, write_spill
+from afra.data.sources.placeholders import NO_ID, NO_USER, is_placeholder, without_placeholders
 from afra.data.sources.problems import Problems
-from afra.data.sources.tables import PLACE, read_file
-from afra.schemas.sequences import DAY
+from afra.data.sources.tables import PLACE, read_file, with_column
 from afra.schemas.summary import Problem
 
-SHARD_BITS = 9
 SPILL_ROWS = 2**20
-MICROSECONDS = 10**6
-
-
-class Spill(NamedTuple):
-    """A scratch file: a schema, then a batch for each shard, the users whose hashes start with the same bits."""
-
-    name: str
-    offsets: list[int]  # of each shard, and of the end
 
 
 @dataclass
 class Scan:
-    spills: list[Spill]
-    days: Counter[int]  # events per day since 1970; all on day 0 in a log without times
-    problems: list[Problem]
+    """What one task read."""
+
+    spills: list[Spill] = field(default_factory=list)
+    hours: list[pa.Table] = field(default_factory=list)  # `hourly_counts` of each spill
+    user_sizes: UserSizes = field(default_factory=UserSizes)
+    problems: list[Problem] = field(default_factory=list)
 
 
-def scatter(task: range, intake: Intake) -> Scan:
-    problems, scan = intake.problems(), Scan([], Counter(), [])
-    for table in _usable_events(task, intake, problems):
-        days = table["time"].to_numpy() // (DAY * MICROSECONDS) if intake.timed else np.zeros(len(table), int)
-        counts = np.bincount(days - days.min())
-        scan.days.update({int(day + days.min()): int(counts[day]) for day in counts.nonzero()[0]})
-        scan.spills.append(_spill(table, f"spill-{task.start:07}-{len(scan.spills):07}", intake))
+def shard_files(task: range, reader: EventReader) -> Scan:
+    """In a log with sessions, shards by session, so that the next step finds each one's owner."""
+    problems, scan = reader.problems(), Scan()
+    for events in _usable_events(task, reader, problems):
+        hashes = stable_hash(events.select(["user"]))
+        scan.user_sizes.count(events["user"], hashes)
+        if "session" in reader.columns:
+            hashes = stable_hash(pa.table({"key": pc.coalesce(events["session"], events["user"])}))
+        name = f"spill-{task.start:07}-{len(scan.spills):07}"
+        scan.spills.append(write_spill(with_column(events, "hash", hashes), name, reader))
+        scan.hours.append(hourly_counts(events))
     scan.problems = problems.listed()
     return scan
 
 
-def _usable_events(task: range, intake: Intake, problems: Problems) -> Iterator[pa.Table]:
+def _usable_events(task: range, reader: EventReader, problems: Problems) -> Iterator[pa.Table]:
+    """Tables of about SPILL_ROWS events."""
     held: list[pa.RecordBatch] = []
     rows = 0
     for index in task:
-        for batch in read_file(
-            intake.files[index], index, intake.config.events, intake.columns, problems, hashed="user"
-        ):
-            held.append(_usable(batch, intake, problems))
-            rows += len(held[-1])
+        for batch in read_file(reader.files[index], index, reader.config.events, reader.columns, problems):
+            held.append(batch)
+            rows += len(batch)
             if rows >= SPILL_ROWS:
-                yield pa.Table.from_batches(held)
+                yield from _usable(pa.Table.from_batches(held), reader, problems)
                 held, rows = [], 0
     if rows:
-        yield pa.Table.from_batches(held)
+        yield from _usable(pa.Table.from_batches(held), reader, problems)
 
 
-def _usable(batch: pa.RecordBatch, intake: Intake, problems: Problems) -> pa.RecordBatch:
-    """A row with several faults counts under the first."""
-    for key in ("user", "item", "time" if intake.timed else "order"):
-        if batch[key].null_count:
-            bad = batch.filter(batch[key].is_null())
-            problems.note(f"missing_{key}", bad[PLACE].to_numpy(), lambda at, bad=bad: _row_text(bad, at, intake))  # type: ignore[misc]
-            batch = batch.filter(batch[key].is_valid())
-    if "entity" not in intake.columns:
-        return batch
-    entity = pc.index_in(batch["entity"], value_set=pa.array(intake.entities)).cast(pa.int8())
-    if entity.null_count:
-        bad = batch.filter(entity.is_null())
-        problems.note("unknown_entity", bad[PLACE].to_numpy(), lambda at: bad["entity"][at].as_py() or "")
-    batch = pa.RecordBatch.from_pydict({**dict(zip(batch.schema.names, batch.columns, strict=True)), "entity": entity})
-    return batch.filter(entity.is_valid()) if entity.null_count else batch
+def _usable(events: pa.Table, reader: EventReader, problems: Problems) -> Iterator[pa.Table]:
+    """The usable rows, if there are any. A row with several faults counts under the first."""
 
+    def leave_out(reason: str, faulty: pa.ChunkedArray, shown: tuple[str, ...] = ("user", "item")) -> pa.Table:
+        if not pc.any(faulty).as_py():
+            return events
+        rows = events.filter(faulty)
 
-def _row_text(batch: pa.RecordBatch, at: int, intake: Intake) -> str:
-    return ", ".join(f"{intake.columns[key].name}={batch[key][at].as_py() or ''}" for key in ("user", "item"))
+        def example(at: int) -> str:
+            return ", ".join(f"{reader.columns[role].name}={rows[role][at].as_py() or ''}" for role in shown)
 
+        problems.note(reason, rows[PLACE].to_numpy(), example)
+        return events.filter(pc.invert(faulty))
 
-def _spill(table: pa.Table, name: str, intake: Intake) -> Spill:
-    shard = (table["hash"].to_numpy() >> (32 - SHARD_BITS)).astype(np.uint16)
-    (batch,) = table.combine_chunks().take(np.argsort(shard, kind="stable")).to_batches()
-    start = 0
-    with (intake.scratch / name).open("wb") as file:
-        offsets = [file.write(memoryview(batch.schema.serialize()))]
-        for count in np.bincount(shard, minlength=2**SHARD_BITS).tolist():
-            offsets.append(
-                offsets[-1] + (file.write(memoryview(batch.slice(start, count).serialize())) if count else 0)
-            )
-            start += count
-    return Spill(name, offsets)
+    for role, words in (("session", NO_USER), ("basket", NO_ID)):
+        if role in reader.columns:
+            events = with_column(events, role, without_placeholders(events[role], words))
+    if "session" in reader.columns:
+        events = with_column(events, "user", without_placeholders(events["user"], NO_USER))
+        events = leave_out("missing_user", pc.and_(events["user"].is_null(), events["session"].is_null()))
+    else:
+        events = leave_out("missing_user", events["user"].is_null())
+        events = leave_out("placeholder_user", is_placeholder(events["user"], NO_USER))
+    for role in ("item", "time" if reader.timed else "order"):
+        events = leave_out(f"missing_{role}", events[role].is_null())
+    if "entity" in reader.columns:
+        names = pa.array(reader.config.entity_names)
+        events = leave_out("unknown_entity", pc.invert(pc.is_in(events["entity"], value_set=names)), ("entity",))
+        events = with_column(events, "entity", pc.index_in(events["entity"], value_set=names).cast(pa.int8()))
+    if len(events):
+        yield events

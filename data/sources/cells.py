@@ -8,7 +8,7 @@ from typing import Literal
 from afra.schemas.config.tables import Reading
 from afra.schemas.errors import InputError
 
-Kind = Literal["text", "number", "time", "microseconds", "flag", "texts", "vector"]
+Kind = Literal["text", "prose", "number", "time", "microseconds", "flag", "texts", "vector"]
 
 _TIME_HINT = "give its `time_format`, such as '%d/%m/%Y %H:%M' for day first or '%m/%d/%Y %H:%M' for month first"
 HINTS: dict[Kind, str] = {
@@ -20,6 +20,7 @@ HINTS: dict[Kind, str] = {
     "texts": "expected text or a list",
     "vector": "expected a list of finite numbers, such as [0.1, 0.2]",
 }
+MAX_PROSE = 4000  # characters
 TIME_UNITS = {"s": 10**6, "ms": 10**3, "us": 1, "ns": 0.001}
 _NOTHING = "('', 'na', 'n/a', '#n/a', 'nan', 'nat', 'null', 'none', '-', '\\n', '[]')"
 _DAYS = ("%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%Y-%m-%d")
@@ -41,6 +42,8 @@ def convert(cell: str, stored: str, kind: Kind, reading: Reading, semicolons: bo
     """`cell` is an SQL expression of the DuckDB type `stored`. Between `semicolons`, 1.234 may mean 1234."""
     if kind == "text":
         return _text(cell, stored)
+    if kind == "prose":
+        return f"nullif(left({cell}::VARCHAR, {MAX_PROSE}), '')"
     if kind == "number":
         return _number(cell, stored, reading, semicolons)
     if kind == "flag":
@@ -57,7 +60,7 @@ def convert(cell: str, stored: str, kind: Kind, reading: Reading, semicolons: bo
 
 def unread(cell: str, stored: str, kind: Kind, converted: str) -> str | None:
     """The text of a cell that holds something and yet was not converted; None where that cannot happen."""
-    if kind == "texts" or (kind == "text" and stored not in ("FLOAT", "DOUBLE")):
+    if kind in ("texts", "prose") or (kind == "text" and stored not in ("FLOAT", "DOUBLE")):
         return None
     text = f"(CASE WHEN {converted} IS NULL THEN {cell} END)::VARCHAR"
     return f"CASE WHEN lower(trim({text})) NOT IN {_NOTHING} THEN {text} END"

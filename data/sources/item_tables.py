@@ -1,5 +1,6 @@
 """Reads an entity's own table and its table of members."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
@@ -11,8 +12,19 @@ from afra.data.sources.cells import Kind, refuse_coded_dates
 from afra.data.sources.files import table_files
 from afra.data.sources.problems import ROW_BITS, Problems
 from afra.data.sources.tables import PLACE, Column, read_batches, schema_of
+from afra.schemas.config.root import Config
 from afra.schemas.config.tables import Entity, Members, Table
 from afra.schemas.errors import InputError
+from afra.schemas.summary import Problem
+
+# The prefix of a column in the catalogue: the config key that lists such columns, and how they are read.
+COLUMN_LISTS: dict[str, tuple[str, Kind]] = {
+    "categorical": ("categorical", "texts"),
+    "numeric": ("numeric", "number"),
+    "text": ("text", "prose"),
+    "label": ("labels", "texts"),
+    "number": ("numbers", "number"),
+}
 
 
 class Read(NamedTuple):
@@ -21,17 +33,61 @@ class Read(NamedTuple):
     rows: int  # before any were left out
 
 
+@dataclass
+class ItemTables:
+    """By entity, for those that have one."""
+
+    items: dict[str, Read]
+    members: dict[str, Read]
+    member_entity: dict[str, str]
+    from_log: set[str]  # the entities whose table is the event log itself
+
+    @staticmethod
+    def read(config: Config) -> "ItemTables":
+        entities = config.entities.items()
+        return ItemTables(
+            {name: read_items(name, entity) for name, entity in entities if entity.path},
+            {name: read_members(name, entity.members) for name, entity in entities if entity.members},
+            {name: entity.members.entity for name, entity in entities if entity.members},
+            {name for name, entity in entities if entity.path == config.events.path},
+        )
+
+    def ids(self, entity: str) -> list[pa.Array]:
+        """The entity's ids in any of the tables."""
+        return (self.items[entity].table["id"].chunks if entity in self.items else []) + self.member_ids(entity)
+
+    def member_ids(self, entity: str) -> list[pa.Array]:
+        """The entity's ids in the tables of members."""
+        columns = [self.members[entity].table["parent"]] if entity in self.members else []
+        columns += [self.members[parent].table["member"] for parent, of in self.member_entity.items() if of == entity]
+        return [chunk for column in columns for chunk in column.chunks]
+
+    def unlisted(self, entity: str, rows: pa.Table, column: str) -> pa.Table:
+        """The rows whose `column` names an item that the entity's table lacks."""
+        if entity not in self.items:
+            return rows.slice(0, 0)
+        return rows.filter(pc.invert(pc.is_in(rows[column], value_set=self.items[entity].table["id"])))
+
+    def problems(self) -> list[Problem]:
+        return [one for read in (*self.items.values(), *self.members.values()) for one in read.problems.listed()]
+
+
 def read_items(name: str, entity: Entity) -> Read:
     """A row per id, with the catalogue's columns and PLACE."""
     source = msgspec.convert({key: getattr(entity, key) for key in Table.__struct_fields__}, Table)
     kinds: dict[str, Kind] = {"id": "text", "name": "text", "created": "time", "available": "flag", "vector": "vector"}
     columns = {key: Column(getattr(entity, key), kind) for key, kind in kinds.items() if getattr(entity, key)}
     guesses = {} if entity.name else {f"guess:{key}": Column(key, optional=True) for key in ("name", "title")}
-    columns |= {f"categorical:{column}": Column(column, "texts") for column in entity.categorical}
-    columns |= {f"numeric:{column}": Column(column, "number") for column in entity.numeric}
+    for prefix, (key, kind) in COLUMN_LISTS.items():
+        columns |= {f"{prefix}:{column}": Column(column, kind) for column in getattr(entity, key)}
     table, problems, rows = _read(f"entities.{name}", source, columns | guesses, ["id"], "duplicate_item")
     if entity.vector:
         _check_vectors(table, entity.vector, problems)
+    if entity.available and len(table) and table["available"].null_count == len(table):
+        raise InputError(
+            f"{entity.path}, column `{entity.available}`: every cell is empty, which would bring back all that is sold "
+            f"out. Mend the export, or remove `entities.{name}.available` to recommend every item"
+        )
     if entity.created and table["created"].null_count < len(table):
         span = pc.min_max(table["created"]).as_py()
         refuse_coded_dates(span["min"], span["max"], entity, f"{entity.path}, column `{entity.created}`")

@@ -12,10 +12,12 @@ from afra.schemas.summary import Problem
 ROW_BITS = 40  # a place is a file's index in its table, then the row's index in this many bits
 
 LEFT_OUT = "left out"
-BARE = "kept as an id without features"
+BARE = "kept as an id without features, and never recommended"
 RULES = {
     "malformed_row": f"{LEFT_OUT}: it has more or fewer cells than the header",
-    "missing_user": LEFT_OUT,
+    "duplicate": f"{LEFT_OUT}: an earlier row is the same event",
+    "missing_user": f"{LEFT_OUT}; with `events.session` it would join its session",
+    "placeholder_user": f"{LEFT_OUT}: the id stands for nobody; with `events.session` it would join its session",
     "missing_item": LEFT_OUT,
     "missing_time": LEFT_OUT,
     "missing_order": LEFT_OUT,

@@ -23,6 +23,7 @@ PLACE = "place"  # every batch's last column: where each row is, as `Problems.no
 
 TYPES: dict[Kind, pa.DataType] = {
     "text": pa.string(),
+    "prose": pa.string(),  # cut, not refused, where it is too long
     "number": pa.float64(),
     "time": pa.int64(),  # Unix seconds
     "microseconds": pa.int64(),
@@ -68,23 +69,16 @@ def column_names(table: Table, expected: Iterable[str] = ()) -> list[str]:
 
 
 def read_file(
-    file: UPath,
-    index: int,
-    reading: Reading,
-    columns: Mapping[str, Column],
-    problems: Problems | None,
-    hashed: str | None = None,
+    file: UPath, index: int, reading: Reading, columns: Mapping[str, Column], problems: Problems | None
 ) -> Iterator[pa.RecordBatch]:
-    """One file of `read_batches`, the `index`th. The column `hash` holds a stable hash of the key `hashed`."""
+    """One file of `read_batches`, the `index`th."""
     faults = Problems(problems.table if problems else file.name, [file])
     schema, rows = schema_of(columns), 0
-    if hashed:
-        schema = schema.insert(len(columns), pa.field("hash", pa.uint32()))
     width = len(schema) - 1
     with open_source(file, reading, [name for column in columns.values() for name in column.names]) as source:
         if not source.columns:
             return
-        query, doubtful = _query(source, reading, columns, hashed)
+        query, doubtful = _query(source, reading, columns)
         for batch in source.database.execute(query).fetch_record_batch(BATCH_ROWS):
             row = np.arange(rows, rows + len(batch))
             rows += len(batch)
@@ -110,9 +104,7 @@ def schema_of(columns: Mapping[str, Column]) -> pa.Schema:
     return pa.schema([*((key, TYPES[column.kind]) for key, column in columns.items()), (PLACE, pa.int64())])
 
 
-def _query(
-    source: Source, reading: Reading, columns: Mapping[str, Column], hashed: str | None
-) -> tuple[str, list[Column]]:
+def _query(source: Source, reading: Reading, columns: Mapping[str, Column]) -> tuple[str, list[Column]]:
     """Selects each column, and then the unread text of those that may have any, which it also returns."""
     stored, converted, unread, doubtful = [], [], [], []
     for n, column in enumerate(columns.values()):
@@ -128,8 +120,6 @@ def _query(
             doubtful.append(column)
     inner = f"SELECT *, {', '.join(converted)} FROM (SELECT {', '.join(stored)} FROM {source.relation})"
     values = [f"v{n}" for n in range(len(columns))]
-    if hashed:
-        values.append(f"(hash(v{list(columns).index(hashed)}) >> 32)::UINTEGER")
     return f"SELECT {', '.join(values + unread)} FROM ({inner})", doubtful
 
 
@@ -170,3 +160,8 @@ def _limit_cells(array: pa.Array, where: str, row: np.ndarray) -> None:
 
 def mask(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return np.asarray(flags, dtype=bool)
+
+
+def with_column(table: pa.Table, name: str, cells: pa.Array | pa.ChunkedArray | np.ndarray) -> pa.Table:
+    """In place of the column of that name, if there is one."""
+    return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | {name: cells})

@@ -1,19 +1,21 @@
 """What in the data stops a run, and what deserves a warning. Each message says what to change."""
 
-from afra.data.sequences.catalogue import Tables
-from afra.data.sequences.order import LEAVE_LAST_TARGETS
+from afra.data.sources.item_tables import ItemTables
 from afra.data.sources.problems import describe
 from afra.schemas.catalogue import Catalogue
 from afra.schemas.config.checks import suggest
 from afra.schemas.config.root import Config
 from afra.schemas.config.tables import DEFAULT_TIME
+from afra.schemas.sequences import LEAVE_LAST_TARGETS
 from afra.schemas.summary import Summary
 
+NO_FAULT = ("outside_window", "duplicate", "placeholder_user")  # rows left out for these suggest no wrong column
 
-def table_stops(summary: Summary, config: Config, tables: Tables, unlisted: dict[str, float]) -> list[str]:
+
+def table_stops(summary: Summary, config: Config, tables: ItemTables, unlisted: dict[str, float]) -> list[str]:
     """Shares that suggest a wrong column. `unlisted` is each entity's share of events that its table lacks."""
     found = []
-    bad = {reason: count for reason, count in summary.skipped.items() if reason != "outside_window"}
+    bad = {reason: count for reason, count in summary.skipped.items() if reason not in NO_FAULT}
     share = sum(bad.values()) / (summary.events + sum(summary.skipped.values()))
     if share > config.events.max_bad_share:
         worst = next(problem for problem in summary.problems if problem.reason == max(bad, key=bad.__getitem__))
@@ -58,9 +60,10 @@ def stops(summary: Summary, config: Config, catalogue: Catalogue) -> list[str]:
         return [f"no item of `{target.name}` is available: check `entities.{target.name}.available`"]
     if summary.cases >= least:
         return []
-    if summary.test_from is not None:
+    if summary.test_days:
         cause = f"the test period, which ends on {max(summary.days)}, holds {summary.cases or 'no'} target events"
-        remedy = "Raise `split.test_days`, use `split: {leave_last: true}`"
+        remedy = "Raise `split.test_days`" if config.split.test_days else "Give a longer log"
+        remedy += ", use `split: {leave_last: true}`"
     else:
         cause = f"{summary.cases} users have the {LEAVE_LAST_TARGETS} target events that `leave_last` needs for a case"
         remedy = "Give a longer log, count more `recommend.actions`"

@@ -33,9 +33,11 @@ def _check_columns(config: Config) -> None:
     if events.store:
         require(events.store, events.context, "events.store")
     for name, entity in config.entities.items():
-        for key in ("name", "categorical", "numeric", "vector", "created", "available"):
+        for key in ("name", "categorical", "numeric", "text", "labels", "numbers", "vector", "created", "available"):
             if getattr(entity, key) and not entity.path:
                 raise InputError(f"`entities.{name}.{key}` needs `entities.{name}.path`")
+        if twice := sorted({*entity.labels, *entity.numbers} & {*entity.categorical, *entity.numeric}):
+            raise InputError(f"entities.{name}: `{twice[0]}` is a feature, which rules can use too: list it only once")
 
 
 def check_config(config: Config) -> None:
@@ -51,11 +53,13 @@ def check_config(config: Config) -> None:
             require(entity.members.entity, entities, f"entities.{name}.members.entity")
     columns = entities[recommend.entity].categorical
     if recommend.max_run:
-        require(recommend.max_run.column, columns, "recommend.max_run.column")
+        require(recommend.max_run.column, columns + entities[recommend.entity].labels, "recommend.max_run.column")
     if recommend.category:
         require(recommend.category, columns, "recommend.category")
     if recommend.actions is not None and not config.events.action:
         raise InputError("`recommend.actions` needs `events.action`")
+    if both := sorted(set(recommend.actions or ()) & set(recommend.negative_actions or ())):
+        raise InputError(f"`{both[0]}` is in both `recommend.actions` and `recommend.negative_actions`")
     if config.split.leave_last and config.split.test_days:
         raise InputError("split: give `test_days` or `leave_last`, not both")
     for name, options in config.models.items():
@@ -63,8 +67,8 @@ def check_config(config: Config) -> None:
             require(entity_name, entities, f"models.{name}.history")
         if options.history and recommend.entity not in options.history:
             raise InputError(f"models.{name}.history must include the recommended entity, `{recommend.entity}`")
-        if options.kind == "content_knn" and not any(entity.vector for entity in entities.values()):
-            raise InputError(f"models.{name}: `content_knn` compares vectors, and no entity has a `vector` column")
+        if options.kind == "content_knn" and not any(entity.vector or entity.text for entity in entities.values()):
+            raise InputError(f"models.{name}: `content_knn` needs an entity with a `vector` column or with `text`")
         by_category = (
             getattr(options, "category_embedding", None) or getattr(options, "negatives_from", "") == "category"
         )

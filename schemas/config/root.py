@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from msgspec import Meta
 
 from afra.schemas.config.evaluation import Evaluation
-from afra.schemas.config.operations import Batch, Cluster, Drift
+from afra.schemas.config.operations import Batch, Cluster, Drift, Keep
 from afra.schemas.config.recommend import Recommend
 from afra.schemas.config.section import Section
 from afra.schemas.config.tables import Entity, Events, Split
@@ -20,5 +20,11 @@ class Config(Section, frozen=True, kw_only=True):
     models: dict[str, Any] = {}  # each value is the options of its kind
     evaluation: Evaluation = Evaluation()
     drift: Drift = Drift()
+    keep: Keep = Keep()
     batch: Batch | None = None
     cluster: Cluster = Cluster()
+
+    @property
+    def entity_names(self) -> list[str]:
+        """The recommended one first, as in the catalogue."""
+        return sorted(self.entities, key=lambda name: name != self.recommend.entity)

@@ -39,6 +39,10 @@ class Events(Table, frozen=True, kw_only=True):
     order: str | None = None
     action: str | None = None
     entity: str | None = None
+    basket: str | None = None
+    value: str | None = None
+    quantity: str | None = None  # only its sign is read
+    session: str | None = None
     context: tuple[str, ...] = ()
     stray_times: Literal["drop", "keep"] = "drop"
     store: str | None = None  # the context column by which thinness is reported; filled in on loading
@@ -56,6 +60,9 @@ class Entity(Reading, frozen=True, kw_only=True):
     name: str | None = None  # shown in the report; without it, a column called `name` or `title`
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()  # like `categorical`, for rules alone: no model sees them
+    numbers: tuple[str, ...] = ()  # like `numeric`, for rules alone
     vector: str | None = None
     members: Members | None = None
     created: str | None = None
@@ -64,7 +71,7 @@ class Entity(Reading, frozen=True, kw_only=True):
 
 
 class Split(Section, frozen=True, kw_only=True):
-    test_days: Count | None = None  # with neither this nor leave_last: 1, or leave_last for a log without times
+    test_days: Count | None = None  # unset: as few as give `evaluation.min_cases`. A log without times uses leave_last
     leave_last: bool = False
     window_days: Count | None = None
     last_day: date | None = None  # later events are left out

@@ -1,7 +1,7 @@
 import pytest
 
 from afra.cli.init import init
-from afra.data.sequences.profile import check_tables
+from afra.data.sequences.ingestion import check_tables
 from afra.schemas.config_file import load_config
 from afra.schemas.errors import InputError
 from tests.data.logs import clicks, write

@@ -9,14 +9,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from msgspec.structs import replace
 from upath import UPath
 
-from afra.data.sequences.encode import encode_bucket, save_codes
-from afra.data.sequences.profile import check_tables, survey_here
+from afra.data.sequences.ingestion import Engine, check_tables, write_dataset
 from afra.data.sequences.reader import prepare
 from afra.schemas.config_file import config_from_text
 from afra.schemas.dataset import Dataset
 from afra.schemas.sequences import DAY, Part, Sequences
+from afra.schemas.summary import read_summary
 
 START = 19_800 * DAY  # 2024-03-18
 
@@ -59,15 +60,11 @@ def checked(folder, rows, text="", events="", header="user_id,item_id,timestamp"
 
 def built(config, folder):
     """The steps of `generate` without Beam, which costs more than a tiny log does."""
-    dataset, intake = Dataset(UPath(folder) / "dataset"), prepare(config, UPath(folder) / "scratch")
-    plan, buckets, catalogue, summary = survey_here(intake)
-    dataset.write_catalogue(catalogue)
-    dataset.records_folder.mkdir()
-    save_codes(catalogue, intake)
-    for bucket in buckets:
-        if bucket.users:
-            encode_bucket(bucket.number, intake, plan, dataset)
-    return dataset, summary
+    dataset = Dataset(UPath(folder) / "dataset")
+    dataset.records_folder.mkdir(parents=True)
+    untested = replace(config, evaluation=replace(config.evaluation, min_cases=0))  # so that nothing stops it
+    write_dataset(Engine(), prepare(untested, UPath(folder) / "scratch"), dataset)
+    return dataset, read_summary(dataset)
 
 
 def records(dataset):

@@ -15,7 +15,7 @@ from afra.data.sequences import counts as tallies
 from afra.data.sequences import plan
 from afra.data.sequences import shard as scatter
 from afra.data.sequences.generate import generate
-from afra.data.sequences.profile import check_tables
+from afra.data.sequences.ingestion import check_tables
 from afra.schemas.config.evaluation import Evaluation
 from afra.schemas.dataset import Dataset
 from afra.schemas.errors import InputError
@@ -83,9 +83,14 @@ def test_leave_last_counts_targets_alone_and_needs_three(tmp_path):
     assert "no column `timestamp`" in summary.warnings[0]
 
 
-def test_fractions_of_a_second_order_events_and_ties_keep_files_and_rows(tmp_path):
-    write(tmp_path / "events-1.csv", "user_id,item_id,timestamp", [("u", "z", START + 0.5), ("u", "y", START + 0.5)])
-    write(tmp_path / "events-2.csv", "user_id,item_id,timestamp", [("u", "x", START + 0.5), ("u", "first", START)])
+def test_fractions_of_a_second_order_events(tmp_path):
+    write(tmp_path / "events.csv", "user_id,item_id,timestamp", [("u", "y", START + 0.5), ("u", "z", START + 0.25)])
+    assert [event.item for event in histories(built(configure(tmp_path), tmp_path)[0])["u"]] == ["z", "y"]
+
+
+def test_ties_in_a_log_of_dates_keep_files_and_rows(tmp_path):
+    write(tmp_path / "events-1.csv", "user_id,item_id,timestamp", [("u", "z", START), ("u", "y", START)])
+    write(tmp_path / "events-2.csv", "user_id,item_id,timestamp", [("u", "x", START), ("u", "first", START - DAY)])
     dataset, _ = built(configure(tmp_path, events="path: events-*.csv"), tmp_path)
     assert [event.item for event in histories(dataset)["u"]] == ["first", "z", "y", "x"]
 
@@ -95,7 +100,7 @@ def build(rows, split, suffixes=("csv",)):
         (folder := Path(name, "events")).mkdir()
         for n, suffix in enumerate(suffixes):
             write(folder / f"{n}.{suffix}", HEADER, rows[n :: len(suffixes)])
-        dataset, _ = built(configure(name, split, f"path: events, {ROLES}"), name)
+        dataset, _ = built(configure(name, split, f"path: events, stray_times: keep, {ROLES}"), name)
         return records(dataset), dataset.catalogue, histories(dataset)
 
 
@@ -113,7 +118,7 @@ def test_held_out_events_leave_no_trace_in_what_is_trained_on(rows, split):
     held_out = set()
     for user in {row[0] for row in rows}:
         times = sorted(row[2] for row in rows if row[0] == user)
-        last_day = [time for time in times if time // DAY == max(row[2] for row in rows) // DAY]
+        last_day = [time for time in times if time > max(row[2] for row in rows) - DAY]
         held_out.update(last_day if "test_days" in split else times[-2:] * (len(times) >= 3))
     _, catalogue, found = build(rows, split)
     events = [event for history in found.values() for event in history]

@@ -31,7 +31,14 @@ def test_every_event_left_out_is_counted_with_its_place(tmp_path):
 
 @pytest.mark.parametrize(
     ("count", "days_later", "events", "strays"),
-    [(2000, 9, "", 1), (60, 9, "", 0), (200, 40, "", 1), (2000, 5, "", 0), (60, 900, "stray_times: keep", 0)],
+    [
+        (2000, 9, "", 1),
+        (60, 9, "", 0),
+        (200, 40, "", 1),
+        (2000, 6, "", 1),
+        (2000, 0.5, "", 0),
+        (60, 900, "stray_times: keep", 0),
+    ],
 )
 def test_a_stray_is_both_late_and_rare(tmp_path, count, days_later, events, strays):
     summary = checked(tmp_path, [*clicks(count), ("u1", "i1", START + (5 + days_later) * DAY)], events=events)
@@ -47,7 +54,7 @@ def test_last_day_ends_the_log_early(tmp_path):
     day = np.datetime64(START + 3 * DAY, "s").astype("datetime64[D]")
     summary = checked(tmp_path, clicks(), f"split: {{last_day: {day}}}")
     assert (summary.test_from, summary.skipped, summary.cases) == (START + 3 * DAY, {"outside_window": 20}, 10)
-    with pytest.raises(InputError, match="no event on 1999-01-01"):
+    with pytest.raises(InputError, match="no event on or before 1999-01-01"):
         checked(tmp_path, clicks(), "split: {last_day: 1999-01-01}")
 
 
@@ -61,7 +68,7 @@ def test_ids_that_a_spreadsheet_rounded_are_reported(tmp_path):
     [
         ([("", *row[1:]) for row in clicks()] + clicks(), "", "50% of the events are unusable"),
         (clicks(), "entities: {item: {path: items.csv}}", "100% of the events on `item` name an id"),
-        (clicks(), "evaluation: {min_cases: 11}", "holds 10 target events, and 11 are needed"),
+        (clicks(), "evaluation: {min_cases: 11}\nsplit: {test_days: 1}", "holds 10 target events, and 11 are needed"),
         (clicks(), "split: {test_days: 6}", "none is left to train on"),
         (clicks(12), "split: {leave_last: true}", "0 users have the 3 target events"),
         ([(user, "only", time) for user, _, time in clicks()], "", "single item"),
@@ -113,12 +120,13 @@ entities:
     outfit, article, creator = dataset.catalogue.entities
     assert outfit.table.to_pydict() == {
         "id": ["o1", "o2", "o0"],
-        "available": [None, False, None],
+        "available": [None, False, False],
         "name": ["One", "Two", None],
         "members": [[1, 2], [3], []],
     }
     assert article.table.to_pydict() == {
         "id": ["5", "7", "8", "9"],
+        "available": [False, True, True, False],
         "vector": [None, None, [1, 2], None],
         "categorical:tags": [None, None, ["b"], None],
         "numeric:price": [None, None, 2, None],
