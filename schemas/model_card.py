@@ -8,6 +8,7 @@ from upath import UPath
 
 from afra.schemas.errors import InputError
 from afra.schemas.files import read_json, write_json
+from afra.schemas.request import Signature
 
 FORMAT_VERSION = 2  # format 1 stored the layers' weights by position, and format 2 stores them by name
 GRAPH_FILE = "saved_model.pb"
@@ -46,6 +47,7 @@ class ModelCard(Struct, kw_only=True):
     leave_last: bool = False  # each user's last events were held out, whatever their time
     training: Training
     evaluated_version: int | None = None  # what it was when it was scored, under evaluated/<name>; set when pushed
+    signature: Signature = Signature()  # set when it is exported
 
 
 class _Version(Struct):
