@@ -8,11 +8,12 @@ from afra.models.features.keys import State
 from afra.models.features.training_data import TrainingData
 from afra.models.learner import Runtime, Task
 from afra.models.live.head import LiveInputs, Rescorer
+from afra.models.live.timeline import VISIT_GAP
 from afra.models.scorer import Scorer
+from afra.schemas.live import UNIT
 from afra.schemas.model_card import Training
 from afra.schemas.sequences import Sequences
 
-VISIT_GAP = 1_800  # seconds after which the last item no longer says what comes next
 SHRINKAGE = 10  # events
 POPULARITY_SHARE = 0.01
 
@@ -23,14 +24,14 @@ class TrendingRule(Rescorer):
         self._repeat_rate = repeat_rate
 
     def __call__(self, inputs: LiveInputs) -> tf.Tensor:
-        def share(name: str) -> tf.Tensor:
-            return inputs.column(name) / (inputs.total(name) + SHRINKAGE)
+        def share(name: str, unit: int = 1) -> tf.Tensor:
+            return inputs.column(name) / (inputs.total(name) + SHRINKAGE * unit)
 
         seen = inputs.column("own_events") > 0
         trend = (share("last_16") + share("last_256") + share("last_1024")) / 3
         trend *= tf.where(seen, min(3 * self._repeat_rate, 1.0), 1.0)
         is_last = tf.cast(tf.equal(inputs.column("own_items_since"), 0), tf.float32)
-        next_up = tf.where(seen, self._repeat_rate * is_last, share("follows_lately"))
+        next_up = tf.where(seen, self._repeat_rate * is_last, share("follows_last_recent", UNIT // 4))
         next_up *= tf.cast(inputs.total("own_seconds") < VISIT_GAP, tf.float32)
         # Popularity breaks ties, and is all that the other items have.
         return tf.math.log((trend + next_up) / POPULARITY_SHARE + tf.exp(inputs.log_probability))

@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from afra.models.live import timeline
+from afra.models.live.codes import Codes, renumber
 from afra.models.live.own_items import OwnItems
-from afra.models.live.signals import LONGEST, Customer, signals
-from afra.models.live.timeline import CONTEXT_COLUMNS, ITEM_ROWS, NONE, ROWS, Timeline
+from afra.models.live.signals import LONGEST, OWN_CANDIDATES, Customer, signals
+from afra.models.live.timeline import CONTEXT_COLUMNS, ITEM_ROWS, ROWS, USER, USER_ROWS, VISIT_GAP, Timeline
 from afra.schemas.catalogue import Catalogue
-from afra.schemas.live import COLUMNS, LIVE_COUNTS, LIVE_ITEMS, TOTALS
+from afra.schemas.live import LIVE_COUNTS, LIVE_ITEMS
 from afra.schemas.sequences import Sequences
 
 CAPACITY = 131_072  # events
-OWN_CANDIDATES = 20
+COMPARED_ITEMS = 50  # the customer's latest, by which their neighbours are found
 
 
 class LiveValues(NamedTuple):
@@ -37,8 +38,8 @@ class LiveCounts:
         self._catalogue, self._capacity, self._lock = catalogue, capacity, threading.Lock()
         self._context = list(catalogue.context)[:CONTEXT_COLUMNS]
         self._timeline = Timeline(np.zeros((ROWS, 0), np.int64), capacity)
-        self._ids: list[str] = []  # by code
-        self._codes: dict[str, int] = {}
+        self._items: Codes[str] = Codes([])
+        self._users: Codes[int] = Codes([])  # by the hash of the id
 
     @staticmethod
     def from_log(
@@ -48,8 +49,10 @@ class LiveCounts:
         counts = LiveCounts(catalogue, capacity)
         if catalogue.timed:
             events = _latest(counts._counted_blocks(blocks), capacity, since)
+            user_hashes, events[USER] = np.unique(events[USER], return_inverse=True)
+            counts._users = Codes(user_hashes.tolist())
+            counts._items = Codes(catalogue.target.ids.take(renumber(events[ITEM_ROWS])).to_pylist())
             counts._timeline = Timeline(events, capacity)
-            counts._renumber(catalogue.target.ids.take(_recode(events)).to_pylist())
         return counts
 
     def add(self, events: Sequence[Mapping[str, Any]]) -> None:
@@ -60,21 +63,19 @@ class LiveCounts:
             return
         ids = [event["item_id"] for event in events]
         time = np.array([event["timestamp"] for event in events], np.int64)
-        user = _hashes(event["user_id"] for event in events)
+        users = [_hash(event["user_id"]) for event in events]
         context = [_hashes(event.get(column) for event in events) for column in self._context]
         with self._lock:
-            for item in ids:
-                if item not in self._codes:
-                    self._codes[item] = len(self._ids)
-                    self._ids.append(item)
-            codes = np.array([self._codes[item] for item in ids])
-            self._timeline.add(timeline.as_events(time, user, codes, _hashes(ids), context))
-            if len(self._ids) > 2 * self._capacity:
-                self._renumber([self._ids[code] for code in _recode(self._timeline.events)])
+            new = timeline.as_events(time, self._users.add(users), self._items.add(ids), _hashes(ids), context)
+            self._timeline.add(new, len(self._users))
+            for codes, rows in ((self._users, USER_ROWS), (self._items, ITEM_ROWS)):
+                if len(codes) > 2 * self._capacity:
+                    codes.keep_only(self._timeline.events[rows])
 
     def forget(self, user_id: str) -> None:
         with self._lock:
-            self._timeline.forget(_hash(user_id))
+            if (code := self._users.find(_hash(user_id))) is not None:
+                self._timeline.forget(code)
 
     def fields(self, request: Mapping[str, Any], own_second: bool = False) -> dict[str, list]:
         """The live fields for a request that has `now`, and whose history runs oldest first.
@@ -87,20 +88,19 @@ class LiveCounts:
     def values(self, request: Mapping[str, Any], own_second: bool = False) -> LiveValues | None:
         """The same as arrays, or None when no event came before."""
         now, own = request["now"], OwnItems(request, self._catalogue)
-        own_ids = own.ids[:OWN_CANDIDATES]
-        context = [_hash(request.get(column)) for column in self._context] + [0] * CONTEXT_COLUMNS
+        context = [*(_hash(request.get(column)) for column in self._context), *[0] * CONTEXT_COLUMNS][:CONTEXT_COLUMNS]
         with self._lock:
-            events, known = self._timeline.events, len(self._ids)
+            events, items = self._timeline.events, self._items
             end = timeline.count_before(events, now + own_second)
             if not end:
                 return None
-            own_codes = [self._codes.get(item, spare) for spare, item in enumerate(own_ids, known)]
+            own_codes = items.find_or_spare(own.ids[:COMPARED_ITEMS])
+            customer = Customer(own_codes, 0 <= own.seconds < VISIT_GAP, context)
             window = events[:, max(end - LONGEST, 0) : end]
-            found = signals(window, now, Customer(own_codes, context), known + len(own_ids))
-            ids = own_ids + [self._ids[code] for code in found.candidates[len(own_ids) :].tolist()]
-        totals, columns = found.totals | own.totals(), found.columns | own.columns(ids)
-        rows = np.array([columns[name] for name in COLUMNS]).T
-        return LiveValues(ids, np.array([totals[name] for name in TOTALS]), rows)
+            found = signals(window, now, customer, len(items) + COMPARED_ITEMS, len(self._users))
+            ids = own.ids[:OWN_CANDIDATES]
+            ids += items.keys(found.candidates[len(ids) :])
+        return LiveValues(ids, np.append(found.totals, own.totals()), np.vstack([found.columns, own.columns(ids)]).T)
 
     def first_complete_second(self) -> int:
         """From when on a request's windows lack nothing that the log held."""
@@ -109,11 +109,8 @@ class LiveCounts:
             return np.iinfo(np.int64).min
         return int(timeline.seconds(order[min(LONGEST, len(order) - 1)])) + 1
 
-    def _renumber(self, ids: list[str]) -> None:
-        self._ids, self._codes = ids, {item: code for code, item in enumerate(ids)}
-
     def _counted_blocks(self, blocks: Iterable[Sequences]) -> Iterator[np.ndarray]:
-        """An item's code is its row in the catalogue here."""
+        """Here an item's code is its row in the catalogue, and a user's is the hash of their id."""
         catalogue = self._catalogue
         item_hashes = _hashes(catalogue.target.ids.to_pylist())
         # The last entry is that of a missing value, whose code is -1.
@@ -138,16 +135,6 @@ def _latest(parts: Iterable[np.ndarray], capacity: int, since: int | None) -> np
         if sum(events.shape[1] for events in waiting) > max(capacity, kept.shape[1]) // 2:
             kept, waiting = trimmed([kept, *waiting]), []
     return trimmed([kept, *waiting])
-
-
-def _recode(events: np.ndarray) -> np.ndarray:
-    """Numbers the events' items from 0, in place, and returns the code that each had."""
-    items = events[ITEM_ROWS]
-    used = np.flatnonzero(np.bincount(items[items != NONE]))
-    new_code = np.full(used.max(initial=0) + 2, NONE)
-    new_code[used] = np.arange(len(used))
-    items[:] = new_code[items]
-    return used
 
 
 def _hash(text: str | None) -> int:

@@ -16,9 +16,9 @@ import tensorflow as tf
 
 from afra.models.learner import Task
 from afra.models.live.cases import CaseRequests
-from afra.models.live.counts import OWN_CANDIDATES, LiveCounts
+from afra.models.live.counts import LiveCounts
 from afra.models.live.head import UNKNOWN, LiveInputs, log_probabilities
-from afra.models.live.signals import CANDIDATES
+from afra.models.live.signals import CANDIDATES, OWN_CANDIDATES
 from afra.models.scorer import CandidateSet, Queries, Scorer
 from afra.models.training.queries import queries_for
 from afra.schemas.catalogue import Catalogue

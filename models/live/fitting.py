@@ -53,13 +53,23 @@ def fit_head(scorer: Scorer, task: Task, log: TrainingData, chunk: Sequences, ca
     is_check = np.arange(len(cases)) // 8 % CHECK_EVERY == 0  # in runs, as neighbours are often of one visit
     learned, check = examples.take(~is_check), examples.take(is_check)
     actions = [action_hash(action) for action in task.catalogue.actions.values[:MAX_ACTIONS]]
-    head = train(learned, actions, rng)
+    if not _wins(train(learned, actions, rng), check):
+        return None
+    # Live signals help on this log, so it is worth counting for the events of other users too.
+    further = _sample(usable & ~held_out, FURTHER_CASES, rng)
+    if len(further):
+        examples = Examples.join([examples, maker.without_model(chunk, further)])
+    return train(examples, actions, rng)
+
+
+def _wins(head: LiveHead, check: Examples) -> bool:
+    """Whether its gain in NDCG@10 over the model alone is more than two standard errors."""
     before, after = ndcg(check.log_probability, check), ndcg(head(check.inputs()).numpy(), check)
     gain = after - before
-    wins = gain.mean() > 2 * gain.std() / np.sqrt(len(gain))
+    wins = bool(gain.mean() > 2 * gain.std() / np.sqrt(len(gain)))
     outcome = "used" if wins else "not used"
     logger.info("live signals are %s: validation NDCG@10 %.3f with, %.3f without", outcome, after.mean(), before.mean())
-    return head if wins else None
+    return wins
 
 
 def train(examples: Examples, actions: list[int], rng: np.random.Generator) -> LiveHead:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from afra.schemas.catalogue import Catalogue
+from afra.schemas.live import NEVER
 
 OWN_EVENTS = 200
-NEVER = -1
 
 
 def action_hash(action: str) -> int:
@@ -41,26 +41,19 @@ class OwnItems:
         for time, item, action in reversed(events):
             if item not in self._latest:
                 self._latest[item] = len(self._latest), time, action
+        self.ids = list(self._latest)  # distinct, latest first
+        _, _, self.seconds, self._last_action = self._row(self.ids[0] if events else "")
 
-    @property
-    def ids(self) -> list[str]:
-        """Distinct, latest first."""
-        return list(self._latest)
+    def totals(self) -> list[int]:
+        """The last of `schemas.live.TOTALS`."""
+        return [self._events, len(self.ids), self.seconds, self._last_action]
 
-    def totals(self) -> dict[str, int]:
-        _, _, seconds, action = self._row(next(iter(self._latest), ""))
-        return {
-            "own_events": self._events,
-            "own_items": len(self._latest),
-            "own_seconds": seconds,
-            "own_action": action,
-        }
-
-    def columns(self, ids: list[str]) -> dict[str, np.ndarray]:
+    def columns(self, ids: list[str]) -> np.ndarray:
+        """[columns, ids]: the last of `schemas.live.COLUMNS`."""
         rows = np.tile(self._row(""), (len(ids), 1))
         if seen := [place for place, item in enumerate(ids) if item in self._latest]:
             rows[seen] = [self._row(ids[place]) for place in seen]
-        return dict(zip(("own_events", "own_items_since", "own_seconds", "own_action"), rows.T, strict=True))
+        return rows.T
 
     def _row(self, item: str) -> tuple[int, int, int, int]:
         if item not in self._latest:

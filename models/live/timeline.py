@@ -12,24 +12,23 @@ import numpy as np
 from afra.schemas.sequences import DAY
 
 ITEMS_PER_DAY = 50
+VISIT_GAP = 1_800  # the seconds without an event that end a visit
 CONTEXT_COLUMNS = 2  # the config's first ones
 NONE = -1  # in place of an item's code
 
 ORDER = 0  # the time, above some bits that break ties
-USER = 1  # a hash
-ITEM = 2  # a code
-PREVIOUS = 3  # the item of the user's event before, that day
-BEFORE_PREVIOUS = 4
-CONTEXT = 5  # a hash per column, with 0 for no value
+USER = 1  # a code, as are the next two
+ITEM = 2
+PREVIOUS = 3  # the item of the user's event before, in the same visit and day
+CONTEXT = 4  # a hash per column, with 0 for no value
 ROWS = CONTEXT + CONTEXT_COLUMNS
-ITEM_ROWS = slice(ITEM, CONTEXT)
+USER_ROWS, ITEM_ROWS = slice(USER, ITEM), slice(ITEM, CONTEXT)
 
 # Events of one second are ordered by a hash of their item, and then of whatever else is counted about them. The
 # user's id has no part in it, so that a service may put a pseudonym in its place.
 _ITEM_BITS, _DETAIL_BITS = 19, 10
 _TIE_BITS = _ITEM_BITS + _DETAIL_BITS
 _LATEST_TIME = 2 ** (63 - _TIE_BITS) - 1
-_USER_SLOTS = 1 << 16
 
 
 def as_events(
@@ -59,7 +58,7 @@ def in_order(events: np.ndarray) -> np.ndarray:
 
 
 def counted(events: np.ndarray) -> np.ndarray:
-    """Those that count, each with the user's items before it. A user's events of a day must all be given together."""
+    """Those that count, each with the item before it. A user's events of a day must all be given together."""
     events = events.take(np.lexsort((events[ORDER] >> _DETAIL_BITS, events[USER])), axis=1)
     user, day = events[USER], seconds(events[ORDER]) // DAY
     opens_day = np.ones(len(user), bool)
@@ -72,12 +71,10 @@ def counted(events: np.ndarray) -> np.ndarray:
     allowed = place_in_day < ITEMS_PER_DAY
     events, place_in_day = events.take(first_times[allowed], axis=1), place_in_day[allowed]
 
-    order, detail = events[ORDER] >> _DETAIL_BITS, events[CONTEXT:].sum(axis=0)
-    for back, row in enumerate((PREVIOUS, BEFORE_PREVIOUS), 1):
-        exists = place_in_day[back:] >= back
-        events[row] = NONE
-        events[row, back:] = np.where(exists, events[ITEM, :-back], NONE)
-        detail[back:] += exists * order[:-back] * (2 * back + 1)
+    order, time = events[ORDER] >> _DETAIL_BITS, seconds(events[ORDER])
+    continues = (place_in_day > 0) & (np.diff(time, prepend=0) < VISIT_GAP)
+    events[PREVIOUS] = np.where(continues, np.roll(events[ITEM], 1), NONE)
+    detail = continues * np.roll(order, 1) + events[CONTEXT:].sum(axis=0)
     events[ORDER] = order << _DETAIL_BITS | detail & ((1 << _DETAIL_BITS) - 1)
     return events
 
@@ -93,11 +90,13 @@ class Timeline:
     def events(self) -> np.ndarray:
         return self._buffer[:, : self._size]
 
-    def add(self, new: np.ndarray) -> None:
+    def add(self, new: np.ndarray, users: int) -> None:
         """Counts the new events' users again, from the start of the day, and rewrites what is not older than them."""
         events, earliest = self.events, int(seconds(new[ORDER].min()))
         day_start = max(count_before(events, earliest // DAY * DAY), self._size - self._capacity)
-        theirs = day_start + _places_of(new[USER], events[USER, day_start:])
+        is_theirs = np.zeros(users, bool)
+        is_theirs[new[USER]] = True
+        theirs = day_start + np.flatnonzero(is_theirs.take(events[USER, day_start:]))
         recounted = counted(np.concatenate([events.take(theirs, axis=1), new], axis=1))
         recounted = recounted.compress(seconds(recounted[ORDER]) >= earliest, axis=1)
 
@@ -116,11 +115,3 @@ class Timeline:
             self._buffer, start = np.zeros((ROWS, self._capacity + self._capacity // 4), np.int64), 0
         self._size = start + tail.shape[1]
         self._buffer[:, start : self._size] = tail
-
-
-def _places_of(users: np.ndarray, column: np.ndarray) -> np.ndarray:
-    """Where the long column holds one of the few users. A table of their low bits rules most places out at once."""
-    slots = np.zeros(_USER_SLOTS, bool)
-    slots[users & (_USER_SLOTS - 1)] = True
-    likely = np.flatnonzero(slots.take(column & (_USER_SLOTS - 1)))
-    return likely[np.isin(column[likely], users)]

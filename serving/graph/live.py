@@ -54,17 +54,6 @@ class LiveScores(tf.Module):
         return columns.set_per_row(scores, numbers, rescored), extras
 
 
-def among(ids: tf.Tensor, listed: Listed) -> tf.Tensor:
-    """[batch, n]: how often each of these ids is among the same request's strings."""
-    flat = tf.reshape(ids, [-1])
-    codes = tf.cast(tf.unique(tf.concat([flat, listed.values], 0)).idx, tf.int64)
-    owners = tf.concat([tf.repeat(tf.range(tf.shape(ids)[0]), tf.shape(ids)[1]), listed.requests], 0)
-    distinct, pair = tf.unique(tf.cast(owners, tf.int64) * 2**32 + codes)
-    listed_pairs = pair[tf.size(flat) :]
-    times = tf.math.unsorted_segment_sum(tf.ones_like(listed_pairs, tf.float32), listed_pairs, tf.size(distinct))
-    return tf.reshape(tf.gather(times, pair[: tf.size(flat)]), tf.shape(ids))
-
-
 def _check(ids: Listed, counts: Listed) -> tf.Operation:
     expected = tf.where(ids.lengths > 0, len(TOTALS) + ids.lengths * len(COLUMNS), 0)
     codes = tf.cast(tf.unique(ids.values).idx, tf.int64)
