@@ -48,6 +48,10 @@ class CandidateSet:
         places, found = self.find(requests, numbers)
         return tf.tensor_scatter_nd_add(scores, places, tf.where(found, values, 0.0))
 
+    def get(self, scores: tf.Tensor, requests: tf.Tensor, numbers: tf.Tensor) -> tf.Tensor:
+        """Each request's score for that item number. An item that is not a column gets some other item's score."""
+        return tf.gather_nd(scores, self.find(requests, numbers)[0])
+
     def add_per_row(self, scores: tf.Tensor, numbers: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
         """The same for [batch, n] numbers and values."""
         return self.add(scores, _requests(numbers), numbers, values)
