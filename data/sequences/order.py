@@ -13,6 +13,7 @@ from afra.data.sequences.negatives import mark_negatives
 from afra.data.sequences.period import MICROSECONDS
 from afra.data.sequences.plan import IngestionPlan
 from afra.data.sequences.reader import EventReader
+from afra.data.sequences.scripted import find_scripted
 from afra.data.sequences.spills import Bucket, read_bucket
 from afra.data.sequences.split import leave_last_folds
 from afra.data.sources.placeholders import is_placeholder
@@ -51,7 +52,7 @@ def order_bucket(bucket: Bucket, plan: IngestionPlan, reader: EventReader) -> Or
         events["fold"] = leave_last_folds(events, whole_baskets="basket" in reader.columns)
     else:
         events["fold"] = ((plan.period.end - events["time"]) // DAY).astype(np.int32)
-    events["scripted"] = np.zeros(len(events), bool)
+    events["scripted"] = find_scripted(events, len(reader.config.entities), plan.leave_last)
     _note_rounded_ids(events, problems)
     codes = save_counts(events, bucket.number, reader)
     lengths = np.bincount(events["user"])

@@ -14,6 +14,7 @@ from upath import UPath
 
 from afra.data.sequences.ingestion import Engine, check_tables, write_dataset
 from afra.data.sequences.reader import prepare
+from afra.data.sequences.records import read_blocks
 from afra.schemas.config_file import config_from_text
 from afra.schemas.dataset import Dataset
 from afra.schemas.sequences import DAY, Part, Sequences
@@ -78,9 +79,13 @@ def records(dataset):
     return found
 
 
+def sequences(dataset):
+    return Sequences.join(list(read_blocks(dataset.record_files)))
+
+
 def histories(dataset):
     catalogue, result = dataset.catalogue, defaultdict(list)
-    block = Sequences.join([Sequences.from_bytes(record) for record in records(dataset)])
+    block = sequences(dataset)
     for n in np.arange(len(block)):
         entity = catalogue.entities[block.entity[n]]
         vocabularies = (catalogue.actions, *catalogue.context.values())
