@@ -13,7 +13,6 @@ from afra.evaluation.diagnostics.discount import fit_discount
 from afra.evaluation.diagnostics.study import study_embeddings
 from afra.evaluation.export_checks import check_export  # noqa: F401
 from afra.evaluation.list_properties import run_column
-from afra.evaluation.live import LiveFields
 from afra.evaluation.plan import EvaluationPlan
 from afra.evaluation.report.page import render_report
 from afra.evaluation.results import model_metrics
@@ -28,6 +27,7 @@ from afra.schemas.errors import InputError
 from afra.schemas.files import write_json
 from afra.schemas.metrics import METRICS_FILE, REPORT_FILE, Metrics
 from afra.schemas.model_card import EMBEDDINGS, ModelCard, read_card
+from afra.schemas.request import REQUEST_FIELDS
 from afra.schemas.sequences import Part
 
 _log = logging.getLogger(__name__)
@@ -82,7 +82,7 @@ def _plan(
     if not profile.cases:
         raise InputError(f"No test case is left to evaluate; {profile.unavailable:,} have an item that is unavailable")
     # With `leave_last`, a model has learned from other users' later events, so no moment can be replayed.
-    replayable = catalogue.timed and not config.split.leave_last
+    replayable = catalogue.timed and not config.split.leave_last and "live_item_id" in REQUEST_FIELDS
     live_models = [name for name, card in cards.items() if replayable and card.settings.get("live")]
     return EvaluationPlan(
         models={name: str(folder) for name, folder in models.items()},
@@ -95,7 +95,6 @@ def _plan(
         run_column=run_column(config),
         release_times=_release_times(dataset) if catalogue.timed else None,
         live_models=live_models,
-        live_fields=LiveFields(dataset) if live_models else None,
     )
 
 

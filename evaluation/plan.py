@@ -1,12 +1,11 @@
 """All that a worker needs to know to ask the models about its share of the cases."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from enum import Enum
 
 import numpy as np
 
 from afra.evaluation.case_profile import CaseProfile
-from afra.evaluation.live import LiveFields
 from afra.evaluation.served import Reference
 
 
@@ -25,8 +24,7 @@ class EvaluationPlan:
     profile: CaseProfile
     run_column: str | None
     release_times: np.ndarray | None  # [items]; None for a log without times
-    live_models: list[str] = field(default_factory=list)  # those that read live signals
-    live_fields: LiveFields | None = None
+    live_models: list[str]  # those that read live signals
 
     @property
     def figure(self) -> Figure:

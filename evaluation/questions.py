@@ -8,6 +8,7 @@ The keys of its `sums`, whose predictors are the plan's models:
 """
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 import numpy as np
 
@@ -16,11 +17,12 @@ from afra.evaluation.accumulator import Accumulator, GroupSums, add_to, count_ra
 from afra.evaluation.baskets import ItemSets, basket_items, set_metrics
 from afra.evaluation.cases import Cases
 from afra.evaluation.gate import COMPARED_SEGMENTS
+from afra.evaluation.live import LiveFields
 from afra.evaluation.plan import EvaluationPlan, Figure
 from afra.evaluation.predictors import Predictors
 from afra.evaluation.sample_customers import first_few, sample_customers
 from afra.evaluation.statistics import GAINS
-from afra.schemas.catalogue import Catalogue
+from afra.schemas.dataset import Dataset
 from afra.schemas.errors import AfraError
 from afra.schemas.metrics import GATE_METRIC, LIST_LENGTH
 from afra.serving.client.encoding import encode_request
@@ -28,9 +30,9 @@ from afra.serving.client.request_builder import RequestWriter
 
 
 class Questions:
-    def __init__(self, plan: EvaluationPlan, catalogue: Catalogue) -> None:
-        self._plan, self._catalogue, self._writer = plan, catalogue, RequestWriter(catalogue)
-        target = catalogue.target
+    def __init__(self, plan: EvaluationPlan, dataset: Dataset) -> None:
+        self._plan, self._dataset, self._catalogue = plan, dataset, dataset.catalogue
+        self._writer, target = RequestWriter(dataset.catalogue), dataset.catalogue.target
         exports = {name: reference.export for name, reference in plan.references.items() if reference.export}
         self._models, self._served = Predictors(plan.models, target), Predictors(exports, target)
         self._run_codes = target.first_codes(plan.run_column) if plan.run_column else None
@@ -61,9 +63,12 @@ class Questions:
     def _requests(self, cases: Cases, ends: np.ndarray | None = None) -> Iterator[bytes]:
         return self._writer.requests(cases.block, cases.event, ends, k=LIST_LENGTH)
 
+    @cached_property
+    def _live_fields(self) -> LiveFields:
+        return LiveFields(self._dataset)
+
     def _live_requests(self, cases: Cases) -> Iterator[bytes]:
-        assert self._plan.live_fields
-        return _with_fields(self._requests(cases), self._plan.live_fields.of_cases(cases.block, cases.event))
+        return _with_fields(self._requests(cases), self._live_fields.of_cases(cases.block, cases.event))
 
     def _ask_batch(self, cases: Cases) -> None:
         lists = self._models.ask(self._requests(cases, cases.visit_start))

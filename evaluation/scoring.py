@@ -48,8 +48,9 @@ class _AskModels(beam.DoFn):
         self._plan_file, self._dataset = plan_file, dataset
 
     def setup(self) -> None:
-        self._catalogue = Dataset(UPath(self._dataset)).catalogue
-        self._questions = Questions(pickle.loads(UPath(self._plan_file).read_bytes()), self._catalogue)
+        dataset = Dataset(UPath(self._dataset))
+        self._catalogue = dataset.catalogue
+        self._questions = Questions(pickle.loads(UPath(self._plan_file).read_bytes()), dataset)
         release_memory()  # a graph is copied many times as it loads
 
     def teardown(self) -> None:

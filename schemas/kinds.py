@@ -27,19 +27,21 @@ KINDS = {
     "sasrec": _TRANSFORMER,
     "ltr": Kind("afra.models.ltr.ranker:LtrLearner", LtrOptions),
     "popularity": Kind("afra.models.baselines.popularity:PopularityLearner", PopularityOptions),
+    "repeat": Kind("afra.models.baselines.repeat:RepeatLearner"),
+    "co_occurrence": Kind("afra.models.baselines.co_occurrence:CoOccurrenceLearner"),
     "trending": Kind("afra.models.baselines.trending:TrendingLearner"),
     "item_knn": Kind("afra.models.baselines.item_knn:ItemKnnLearner"),
     "content_knn": Kind("afra.models.baselines.content_knn:ContentKnnLearner"),
 }
 
 # The simple rules that a model has to be worth more than. Every run scores them, and the best is the fallback.
-BASELINES = ("popularity", "trending")
+BASELINES = ("popularity", "repeat", "co_occurrence", "trending")
 
 
 def with_baselines(config: Config) -> Config:
     """With a model of each baseline kind that the config has none of, unless it could only equal popularity."""
     models = dict(config.models)
-    pointless = {"trending": config.split.leave_last}
+    pointless = {"repeat": config.recommend.seen == "drop", "trending": config.split.leave_last}
     for kind in BASELINES:
         if not pointless.get(kind) and all(options.kind != kind for options in models.values()):
             name = kind

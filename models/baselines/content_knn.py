@@ -1,10 +1,15 @@
-"""IB-CNN-kNN: the newest items score by how well the history's last articles match their members' vectors."""
+"""Content-based nearest neighbours, the AFRA paper's IB-CNN-kNN.
+
+Each member of a new item is matched with the most similar of the history's last articles, by the cosine of their
+vectors, and the item scores the mean over its members.
+"""
 
 import numpy as np
 import scipy.sparse as sparse
 import tensorflow as tf
 from sklearn.preprocessing import normalize
 
+from afra.models.baselines.actions import RequestActions
 from afra.models.baselines.popularity import PopularityLearner, PopularityScorer
 from afra.models.features.item_features import membership, unit_vectors
 from afra.models.scorer import CandidateSet, Queries, Scorer, frozen
@@ -12,6 +17,7 @@ from afra.schemas.errors import InputError
 
 LAST_ARTICLES = 10
 NEWEST = 200
+MOST_LATER = 1_000  # items released after the log's end, which a refresh brings or a table announces
 WINDOW = 100
 LEAD = 100.0  # puts every compared item ahead of those that only popularity ranks
 SHARPNESS = 20.0  # log-score per unit of cosine
@@ -21,10 +27,16 @@ class ContentKnnScorer(PopularityScorer):
     window = WINDOW
 
     def __init__(
-        self, shares: np.ndarray, vectors: np.ndarray, images: np.ndarray, newest: np.ndarray, parts: sparse.csr_matrix
+        self,
+        shares: np.ndarray,
+        actions: RequestActions,
+        vectors: np.ndarray,
+        images: np.ndarray,
+        newest: np.ndarray,
+        parts: sparse.csr_matrix,
     ) -> None:
-        """`parts` is [newest, item numbers]: the weight of each member in the item's mean."""
-        super().__init__(shares, vectors)
+        """`images` is [item numbers, width], and `parts` [newest, item numbers]: each member's weight in the mean."""
+        super().__init__(shares, actions, vectors)
         members = np.unique(parts.indices)
         self.images, self.member_images = frozen(images), frozen(images[members])
         self.newest, self.mean = frozen(newest, tf.int32), frozen(parts[:, members].toarray().T)
@@ -33,21 +45,19 @@ class ContentKnnScorer(PopularityScorer):
         return self.newest
 
     def score(self, encoded: Queries, columns: CandidateSet) -> tf.Tensor:
-        history = tf.gather(self.images, encoded.item)
+        history = tf.gather(self.images, self.actions.positive_history(encoded))
         has_vector = tf.reduce_any(tf.not_equal(history, 0.0), -1)
         latest = has_vector & (tf.cumsum(tf.cast(has_vector, tf.int32), 1, reverse=True) <= LAST_ARTICLES)
         _, places = tf.math.top_k(tf.cast(latest, tf.int32), tf.minimum(LAST_ARTICLES, tf.shape(latest)[1]))
         cosines = tf.einsum("bad,md->bam", tf.gather(history, places, batch_dims=1), self.member_images)
         best = tf.reduce_max(tf.where(tf.gather(latest, places, batch_dims=1)[..., None], cosines, -1.0), 1)
-        lift = LEAD + SHARPNESS * (best @ self.mean) - tf.gather(self.log_shares, self.newest - 1)
-        lift = tf.where(tf.reduce_any(latest, 1, keepdims=True), lift, 0.0)
-        return columns.add_per_row(super().score(encoded, columns), tf.broadcast_to(self.newest, tf.shape(lift)), lift)
+        compared = tf.where(tf.reduce_any(latest, 1, keepdims=True), self.newest, 0)
+        return columns.set_per_row(super().score(encoded, columns), compared, LEAD + SHARPNESS * (best @ self.mean))
 
 
 class ContentKnnLearner(PopularityLearner):
     def scorer(self) -> Scorer:
-        catalogue, stats = self.task.catalogue, self.task.stats
-        target = catalogue.target
+        catalogue, target = self.task.catalogue, self.task.catalogue.target
         source = catalogue.names.index(target.member_entity or target.name)
         if not catalogue.entities[source].has("vector"):
             source = 0
@@ -56,7 +66,16 @@ class ContentKnnLearner(PopularityLearner):
         own = unit_vectors(catalogue.entities[source])
         images = np.zeros((catalogue.size, own.shape[1]), np.float32)
         images[catalogue.first_numbers[source] : catalogue.first_numbers[source + 1]] = own
-        released = np.flatnonzero(target.available & (target.created <= stats.last_time))
-        newest = released[np.argsort(-stats.release_times(catalogue)[released], kind="stable")[:NEWEST]] + 1
+        newest = self._newest() + 1
         parts = membership(catalogue) if source else sparse.identity(catalogue.size, np.float32, "csr")
-        return ContentKnnScorer(self.shares(), self.related.vectors(), images, newest, normalize(parts[newest], "l1"))
+        parts = normalize(parts, "l1")[newest]
+        return ContentKnnScorer(self.shares(), self.actions(), self.related.vectors(), images, newest, parts)
+
+    def _newest(self) -> np.ndarray:
+        """The rows of the newest items at the log's end, and of later ones, which the graph hides until then."""
+        catalogue, stats = self.task.catalogue, self.task.stats
+        released = stats.release_times(catalogue)
+        rows = np.flatnonzero(catalogue.target.available)
+        rows = rows[np.argsort(-released[rows], kind="stable")]
+        later = np.count_nonzero(released[rows] > stats.last_time) if catalogue.timed else 0
+        return rows[max(later - MOST_LATER, 0) : later + NEWEST]

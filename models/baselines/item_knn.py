@@ -1,9 +1,13 @@
-"""IB-CF-kNN: items score by their cosine to the history's items, as vectors over users."""
+"""Item-based collaborative filtering (Sarwar et al., 2001), the AFRA paper's IB-CF-kNN.
+
+An item's score is the sum of its cosines to the history's items, as vectors over users.
+"""
 
 import numpy as np
 import scipy.sparse as sparse
 import tensorflow as tf
 
+from afra.models.baselines.actions import RequestActions, positive_events
 from afra.models.baselines.popularity import PopularityLearner, PopularityScorer
 from afra.models.baselines.relatedness import user_items
 from afra.models.features.keys import State
@@ -23,19 +27,22 @@ FALLBACK_WEIGHT = 1e-4
 class ItemKnnScorer(PopularityScorer):
     window = WINDOW
 
-    def __init__(self, shares: np.ndarray, vectors: np.ndarray, neighbours: Neighbours) -> None:
-        super().__init__(shares, vectors)
+    def __init__(
+        self, shares: np.ndarray, actions: RequestActions, vectors: np.ndarray, neighbours: Neighbours
+    ) -> None:
+        super().__init__(shares, actions, vectors)
         self.neighbours, self.cosines = frozen(neighbours.items, tf.int32), frozen(neighbours.strengths)
 
     def lifted(self, encoded: Queries) -> tf.Tensor:
         return self._of_history(self.neighbours, encoded)
 
     def _of_history(self, table: tf.Tensor, encoded: Queries) -> tf.Tensor:
-        items = tf.where(encoded.item < table.shape[0], encoded.item, 0)
+        """[batch, events * NEIGHBOURS] the table's rows for the history's recommendable items."""
+        items = tf.where(encoded.item < table.shape[0], self.actions.positive_history(encoded), 0)
         return tf.reshape(tf.gather(table, items), [tf.size(encoded.events), tf.shape(items)[1] * NEIGHBOURS])
 
     def score(self, encoded: Queries, columns: CandidateSet) -> tf.Tensor:
-        fallback = FALLBACK_WEIGHT * tf.exp(super().score(encoded, columns))
+        fallback = FALLBACK_WEIGHT * self.popularity(encoded, columns)
         return tf.math.log(columns.add_per_row(fallback, self.lifted(encoded), self._of_history(self.cosines, encoded)))
 
 
@@ -47,7 +54,7 @@ class ItemKnnLearner(PopularityLearner):
         self._neighbours = Neighbours(task.stats.keys[: len(task.catalogue.target) + 1], NEIGHBOURS, previous)
 
     def fit(self, log: TrainingData) -> Training:
-        chunks = (chunk.where(chunk.entity == 0) for chunk in log.chunks())
+        chunks = (positive_events(chunk.where(chunk.entity == 0), self.task.catalogue) for chunk in log.chunks())
         latest = (chunk.where(chunk.lengths[chunk.user] - chunk.position <= MAX_USER_EVENTS) for chunk in chunks)
         users = sparse.vstack([user_items(chunk, len(self._neighbours.items)) for chunk in latest], format="csr")
         users = users @ sparse.diags(np.maximum(users.getnnz(axis=0), 1) ** -0.5, dtype=np.float32)
@@ -60,4 +67,4 @@ class ItemKnnLearner(PopularityLearner):
         return super().state() | self._neighbours.state()
 
     def scorer(self) -> Scorer:
-        return ItemKnnScorer(self.shares(), self.related.vectors(), self._neighbours)
+        return ItemKnnScorer(self.shares(), self.actions(), self.related.vectors(), self._neighbours)

@@ -3,8 +3,10 @@
 import numpy as np
 import tensorflow as tf
 
+from afra.models.baselines.actions import RequestActions, positive_events
+from afra.models.baselines.item_counts import ItemCounts, commonest_actions
 from afra.models.baselines.relatedness import Relatedness
-from afra.models.features.keys import State, remap_rows
+from afra.models.features.keys import State
 from afra.models.features.training_data import TrainingData
 from afra.models.learner import Learner, Runtime, Task
 from afra.models.scorer import LARGE_CATALOGUE, CandidateSet, Queries, Scorer, frozen
@@ -17,11 +19,13 @@ SHORTLISTED = 8_192
 
 
 class PopularityScorer(Scorer):
-    def __init__(self, shares: np.ndarray, vectors: np.ndarray) -> None:
+    def __init__(self, shares: np.ndarray, actions: RequestActions, vectors: np.ndarray) -> None:
+        """`shares` is [recommendable items, rows of `actions`]."""
         super().__init__()
-        self.log_shares, self.vectors = frozen(np.log(shares)), frozen(vectors, tf.float16)
+        self.actions, self.vectors = actions, frozen(vectors, tf.float16)
+        self.shares, self.target_shares = frozen(shares), frozen(shares[:, 0])
         large = len(shares) > LARGE_CATALOGUE
-        self.leaders = frozen(np.argsort(-shares, kind="stable")[:SHORTLISTED], tf.int32) if large else None
+        self.leaders = frozen(np.argsort(-shares.T, kind="stable")[:, :SHORTLISTED], tf.int32) if large else None
 
     def lifted(self, encoded: Queries) -> tf.Tensor:
         """The item numbers that may score above their popularity, with any zeros."""
@@ -30,37 +34,57 @@ class PopularityScorer(Scorer):
     def shortlist(self, encoded: Queries) -> tf.Tensor | None:
         if self.leaders is None:
             return None
-        return tf.unique(tf.concat([self.leaders, tf.nn.relu(tf.reshape(self.lifted(encoded), [-1]) - 1)], 0)).y
+        leaders = tf.gather(self.leaders, tf.where(self.actions.asked(encoded)[0])[:, 0])
+        lifted = tf.nn.relu(self.lifted(encoded) - 1)
+        return tf.unique(tf.concat([tf.reshape(leaders, [-1]), tf.reshape(lifted, [-1])], 0)).y
+
+    def popularity(self, queries: Queries, columns: CandidateSet, log: bool = False) -> tf.Tensor:
+        """[batch, columns] each item's share of the asked actions, or the log of that."""
+        scale = tf.math.log if log else tf.identity
+
+        def of_targets() -> tf.Tensor:
+            return tf.tile(scale(columns.take(self.target_shares))[None], [tf.size(queries.events), 1])
+
+        def of_asked() -> tf.Tensor:
+            return scale(tf.matmul(self.actions.asked(queries), columns.take(self.shares), transpose_b=True))
+
+        if self.actions.rows == 1:
+            return of_targets()
+        return tf.cond(tf.reduce_any(queries.target_action > 0), of_asked, of_targets)
 
     def score(self, encoded: Queries, columns: CandidateSet) -> tf.Tensor:
-        return tf.tile(columns.take(self.log_shares)[None], [tf.size(encoded.events), 1])
+        return self.popularity(encoded, columns, log=True)
 
 
 class PopularityLearner(Learner):
-    """Also the base of the neighbour kinds, which fall back on popularity where they have nothing to say."""
+    """Also the base of the other counting kinds, which fall back on popularity where they have nothing to say."""
 
     def __init__(self, task: Task, previous: State | None, runtime: Runtime) -> None:
         super().__init__(task, previous, runtime)
         self.related = Relatedness(task, previous)
-        self._recent = np.zeros(task.catalogue.size, np.int64)
         if previous:
-            self._recent = remap_rows(previous["recent"], previous["usage/keys"], task.stats.keys)
+            self.counts = ItemCounts.restore(previous, task)
 
     def fit(self, log: TrainingData) -> Training:
-        since = (self.task.stats.last_time // DAY + 1 - getattr(self.task.options, "days", DEFAULT_DAYS)) * DAY
-        recent = (chunk.item[chunk.target & (chunk.time >= since)] for chunk in log.chunks())
-        self._recent = np.sum([np.bincount(items, minlength=len(self._recent)) for items in recent], axis=0)
+        catalogue = self.task.catalogue
+        codes = commonest_actions(positive_events(next(log.chunks()), catalogue))
+        self.counts = ItemCounts.count(log.chunks(), catalogue, codes, self.recent_since(self.task.stats.last_time))
         self.related.fit(log)
         return Training(stopped_because="every event was counted")
 
+    def recent_since(self, last_time: int) -> int:
+        return (last_time // DAY + 1 - getattr(self.task.options, "days", DEFAULT_DAYS)) * DAY
+
     def state(self) -> State:
-        return {"recent": self._recent, **self.related.state()}
+        return self.counts.state() | self.related.state()
 
     def shares(self) -> np.ndarray:
-        """Each recommendable item's share of recent targets. The whole log's counts break ties."""
-        overall = self.task.of_targets(self.task.stats.targets) + 1
-        counts = self.task.of_targets(self._recent) + overall / (overall.max() + 1)
-        return counts / counts.sum()
+        """[recommendable items, rows] as `ItemCounts` has them."""
+        return self.task.of_targets(self.counts.recent)
+
+    def actions(self) -> RequestActions:
+        catalogue = self.task.catalogue
+        return RequestActions(catalogue, self.counts.action_codes(catalogue), self.counts.totals)
 
     def scorer(self) -> Scorer:
-        return PopularityScorer(self.shares(), self.related.vectors())
+        return PopularityScorer(self.shares(), self.actions(), self.related.vectors())

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from afra.evaluation.gate import standing
 from afra.evaluation.served import Served
 from afra.schemas.config.tables import Split
 from afra.schemas.errors import InputError
@@ -144,3 +145,25 @@ def test_scripted_events_count_in_the_metrics_but_do_not_decide(build_shop, stag
     assert model.realtime["all"]["ndcg@10"] == pytest.approx(60 / 660)
     assert (model.blessed, metrics.scripted_cases) == (scripted, 600 * scripted)
     assert model.gate_value == pytest.approx(1 if scripted else 60 / 660)
+
+
+def test_a_model_clearly_below_the_best_baseline_gives_way_to_it_if_that_helps(shop, stage):
+    served = {
+        "over_a_better_model": stage.served(successor),
+        "over_a_stale_model": stage.served(popular),
+        "over_the_fallback": stage.served(second_guess, "co_occurrence"),
+        "recovered": stage.served(second_guess, "co_occurrence"),
+    }
+    rules = dict.fromkeys(["first_run", *served], third_guess) | {"recovered": successor, "level": second_guess}
+    metrics = stage.evaluate(shop, served, baselines={"co_occurrence": second_guess}, **rules)
+    assert dict(zip(rules, outcomes(metrics, *rules), strict=True)) == {
+        "first_run": (False, "co_occurrence"),
+        "over_a_better_model": (False, None),
+        "over_a_stale_model": (False, "co_occurrence"),
+        "over_the_fallback": (False, "co_occurrence"),
+        "recovered": (True, None),
+        "level": (True, None),
+    }
+    assert standing(metrics, "first_run").startswith("`first_run` loses to the best baseline, `co_occurrence`")
+    assert standing(metrics, "recovered").startswith("`recovered` beats the best baseline")
+    assert "<code>first_run</code> loses to the best baseline" in stage.report
