@@ -17,6 +17,8 @@ _HOMES = {
     "InputError": "afra.schemas.errors",
 }
 __all__ = list(_HOMES)
+# On a cluster, TFX imports an artifact's class by its type's name, which may hold only one dot.
+_HOMES |= dict.fromkeys(("DataProfile", "BaselineModels"), "afra.components.artifacts")
 
 
 def __getattr__(name: str) -> Any:

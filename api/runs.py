@@ -36,7 +36,7 @@ def metrics_table(metrics: Mapping[str, Any]) -> pd.DataFrame:
     rows = {
         (name, mode, segment): figures
         for name, model in metrics["models"].items()
-        for mode in ("realtime", "batch")
-        for segment, figures in model[mode].items()
+        for mode in stored.MODES
+        for segment, figures in model.get(mode, {}).items()
     }
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["model", "mode", "segment"]).sort_index()

@@ -2,7 +2,6 @@
 
 from enum import Enum
 from importlib import import_module
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
@@ -10,7 +9,9 @@ import typer
 from msgspec.structs import replace
 
 from afra.cli.options import ConfigFile, Models, Overrides, read_config
+from afra.schemas.errors import InputError
 from afra.schemas.files import locate
+from afra.storage.output import copy
 
 
 class Engine(str, Enum):
@@ -32,11 +33,9 @@ def compile(
 
     loaded = read_config(config, models, overrides)
     job = Job.checked(replace(loaded, cluster=replace(loaded.cluster, image=image or loaded.cluster.image)), root)
-    # The compilers choose a format by the ending. Only Vertex's JSON holds the root, and it is valid YAML too.
-    archive = next((end for end in (".tar.gz", ".tgz", ".zip") if output.endswith(end)), ".yaml")
-    file = "spec.json" if engine is Engine.vertex else f"spec{archive}"
+    if output.endswith((".tar.gz", ".tgz", ".zip")):
+        raise InputError(f"{output}: a spec is plain text, so name a .yaml or .json file")
     with TemporaryDirectory() as folder:
-        import_module(f"afra.pipeline.{engine.value}_spec").write_spec(job, folder, file)
-        locate(output).parent.mkdir(parents=True, exist_ok=True)
-        locate(output).write_bytes(Path(folder, file).read_bytes())
+        import_module(f"afra.pipeline.{engine.value}_spec").write_spec(job, folder, "spec")
+        copy(locate(folder) / "spec", locate(output))
     print(output)

@@ -18,17 +18,19 @@ def demo(output: Annotated[str, typer.Option(metavar="DIR", help="The output fol
     from afra.cli.demo_customer import show_customer
     from afra.cli.outcome import short, show_outcome
     from afra.datasets.shop import simulate
-    from afra.pipeline.local import run_pipeline
+    from afra.evaluation.publishing import require_blessed
+    from afra.pipeline.local import run_with_outcome
+    from afra.storage.memory import share_one_heap
     from afra.storage.output import Output
-    from afra.storage.registry import require_blessed
 
+    share_one_heap()
     place = Output.at(output)
     config_file = simulate(place.folder / "shop")
     config = load_config(config_file, CAPS)
-    metrics = run_pipeline(config, output)
+    outcome = run_with_outcome(config, output)
     print("\nThe last day of the simulated shop, which no model had seen:")
-    show_outcome(config, metrics, output)
-    require_blessed(metrics)
+    show_outcome(config, outcome, output)
+    require_blessed(place, outcome.metrics)
     outfit = show_customer(config_file.parent, place.serving("afra"))
 
     folder, model = shlex.quote(short(place.folder)), shlex.quote(short(place.serving("afra")))
@@ -36,6 +38,7 @@ def demo(output: Annotated[str, typer.Option(metavar="DIR", help="The output fol
     print(
         "Next, open the report, or ask the model:",
         f"  {afra} recommend {model} --item-id {outfit} --entity outfit --k 5",
+        "To click through the shop as a customer, start the service and open http://127.0.0.1:8501/:",
         f"  {afra} serve {folder}",
         "For your own shop:",
         f"  {afra} init events.csv items.csv",

@@ -13,8 +13,9 @@ from afra.pipeline.console import exit_on_failure, show_progress
 COMMANDS = {
     "Start": ("demo", "simulate", "init", "check"),
     "Train": ("run", "refresh", "compile", "runners"),
+    "Operate": ("versions", "rollback"),
     "Use": ("recommend", "serve", "embeddings"),
-    "Measure": ("average", "kpi"),
+    "Measure": ("backtest", "average", "kpi"),
 }
 
 

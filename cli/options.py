@@ -8,6 +8,7 @@ from afra.schemas.config.root import Config
 from afra.schemas.config_file import load_config
 
 ConfigFile = Annotated[str, typer.Argument(metavar="CONFIG", help="The config, such as afra.yaml.", show_default=False)]
+RunFolder = Annotated[str, typer.Argument(metavar="DIR", help="The output folder of a run.", show_default=False)]
 OutputFolder = Annotated[str, typer.Option("--output", metavar="DIR", help="The output folder.", show_default=False)]
 Models = Annotated[str, typer.Option("--models", metavar="A,B", help="Only these of the config's models, or kinds.")]
 Overrides = Annotated[

@@ -5,11 +5,16 @@ from afra.cli.options import ConfigFile, Models, OutputFolder, Overrides, read_c
 
 def run(config: ConfigFile, output: OutputFolder, models: Models = "", overrides: Overrides = None) -> None:
     """Train, evaluate, gate and push, with the TFX pipeline on this machine."""
-    from afra.cli.outcome import show_outcome
-    from afra.pipeline.local import run_pipeline
-    from afra.storage.registry import require_blessed
+    from afra.pipeline.local import run_with_outcome
+    from afra.storage.memory import share_one_heap
+    from afra.storage.output import Output
 
     loaded = read_config(config, models, overrides)
-    metrics = run_pipeline(loaded, output)
-    show_outcome(loaded, metrics, output)
-    require_blessed(metrics)
+    share_one_heap()
+    outcome = run_with_outcome(loaded, output)
+
+    from afra.cli.outcome import show_outcome
+    from afra.evaluation.publishing import require_blessed
+
+    show_outcome(loaded, outcome, output)
+    require_blessed(Output.at(output), outcome.metrics)

@@ -9,14 +9,16 @@ from msgspec.structs import replace
 
 from afra.schemas.config.checks import require
 from afra.schemas.config.evaluation import Evaluation
-from afra.schemas.config.operations import Cluster, Drift
+from afra.schemas.config.operations import Cluster, Drift, Keep
+from afra.schemas.config.recommend import Recommend
 from afra.schemas.config.root import Config
 from afra.schemas.config_file import parse_config
 from afra.schemas.errors import InputError
 from afra.schemas.files import Location
-from afra.schemas.kinds import PopularityOptions
+from afra.schemas.kinds import with_baselines
 from afra.storage.output import Output
 
+_SHAPES_TRAINING = ("entity", "actions", "negative_actions", "seen", "category")  # of the keys of `recommend`
 _JSON_TEXT = re.compile(r'"(?:[^"\\]|\\.)*"')
 # Vertex and Argo fill in {{...}} wherever it stands, and Kubernetes $(...). JSON's own escapes hide both.
 _INERT = str.maketrans({"{": r"\u007b", "}": r"\u007d", "$": r"\u0024"})
@@ -52,21 +54,26 @@ class Job(NamedTuple):
         return getattr(self.config.models[name], "warm_start", False)
 
     def with_baseline(self) -> "Job":
-        """With a popularity model for the gate to compare with, if the config has none."""
-        models = self.config.models
-        if any(options.kind == "popularity" for options in models.values()):
-            return self
-        name = "popularity"
-        while name in models:
-            name += "_"
-        return self._replace(config=replace(self.config, models={**models, name: PopularityOptions(kind="popularity")}))
+        """With the baselines that the gate compares with, where the config has none of their kind."""
+        return self._replace(config=with_baselines(self.config))
+
+    # Each step is told only what it depends on, so that a change to anything else does not repeat it.
 
     def only(self, *names: str) -> "Job":
-        """Without other models and the sections on operations, so that a change to those does not repeat a step."""
-        models = {name: self.config.models[name] for name in names}
-        return self._replace(config=replace(self.config, models=models, drift=Drift(), batch=None, cluster=Cluster()))
+        """Without other models and the sections on operations. The gate reads `drift.accept`."""
+        models, drift = {name: self.config.models[name] for name in names}, Drift(accept=self.config.drift.accept)
+        return self._with(models=models, drift=drift, batch=None, cluster=Cluster(), keep=Keep())
+
+    def for_export(self, *names: str) -> "Job":
+        """`only`, and without what matters first when the models are scored."""
+        evaluation = Evaluation(min_cases=self.config.evaluation.min_cases)
+        return self.only(*names)._with(evaluation=evaluation, drift=Drift())
 
     def for_training(self, *names: str) -> "Job":
-        """`only`, and without what matters first when the models are scored."""
-        config = self.only(*names).config
-        return self._replace(config=replace(config, evaluation=Evaluation(min_cases=config.evaluation.min_cases)))
+        """`for_export`, and without the serving rules."""
+        recommend = Recommend(**{key: getattr(self.config.recommend, key) for key in _SHAPES_TRAINING})
+        models = {name: replace(self.config.models[name], half_life_days=None) for name in names}
+        return self.for_export(*names)._with(recommend=recommend, models=models)
+
+    def _with(self, **sections: object) -> "Job":
+        return self._replace(config=replace(self.config, **sections))

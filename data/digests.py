@@ -1,18 +1,41 @@
 """Digests of what a step depends on, to tell whether earlier work still holds."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from upath import UPath
 
-from afra.data.sources.files import input_files
+from afra.data.sources.files import input_files, table_files
+from afra.schemas.catalogue import Catalogue
 from afra.schemas.config.root import Config
+from afra.schemas.dataset import Dataset
 from afra.schemas.files import is_local
+from afra.storage.handover import Handover
+from afra.storage.output import Output
 
 _LAYERS = ("schemas", "storage", "data", "models", "serving", "evaluation", "components", "pipeline")
+_DIGESTS_FILE = "digest.txt"
+
+
+class TableDigests(NamedTuple):
+    events: str  # with those that the live service handed over, and the code that reads them
+    items: str
+
+    def __str__(self) -> str:
+        return f"{self.events}-{self.items}"
+
+    @staticmethod
+    def parse(text: str) -> "TableDigests":
+        events, _, items = text.partition("-")
+        return TableDigests(events, items)
 
 
 def digest(*parts: object) -> str:
@@ -24,8 +47,34 @@ def files_digest(paths: Iterable[UPath]) -> str:
     return digest(*[(str(path), _content(path) if is_local(path) else path.fs.ukey(path.path)) for path in paths])
 
 
-def data_digest(config: Config) -> str:
-    return digest(files_digest(input_files(config)), code_digest())
+def table_digests(config: Config, output: Output) -> TableDigests:
+    handed = []
+    for file in Handover(output.live).files():
+        with suppress(FileNotFoundError):  # the service has just dropped it
+            handed.append(files_digest([file]))
+    event_files = table_files(config.events.path)
+    other_files = sorted(set(input_files(config)) - set(event_files), key=str)
+    return TableDigests(digest(files_digest(event_files), handed, code_digest()), files_digest(other_files))
+
+
+def write_digests(dataset: Dataset, digests: TableDigests) -> None:
+    (dataset.folder / _DIGESTS_FILE).write_text(str(digests))
+
+
+def read_digests(dataset: Dataset) -> TableDigests:
+    return TableDigests.parse((dataset.folder / _DIGESTS_FILE).read_text())
+
+
+def catalogue_digest(catalogue: Catalogue) -> str:
+    """By value, so that a catalogue read back from its files has the same."""
+    state = hashlib.sha256()
+    for entity in catalogue.entities:
+        for name in sorted(entity.table.column_names):
+            state.update(f"{entity.name}/{name}".encode())
+            for array in _flat_arrays(entity.table[name].combine_chunks()):
+                state.update(array.tobytes())
+    vocabularies = {column: vocabulary.values for column, vocabulary in catalogue.context.items()}
+    return digest(state.hexdigest(), catalogue.actions.values, vocabularies, catalogue.negative_actions)
 
 
 @cache
@@ -41,3 +90,18 @@ def _content(path: Path) -> str:
         while block := file.read(1 << 20):
             state.update(block)
     return state.hexdigest()
+
+
+def _flat_arrays(cells: pa.Array) -> Iterator[np.ndarray]:
+    """All that a column says. Its own buffers will not do: they hold arbitrary bytes under nulls and beyond slices."""
+    yield cells.is_valid().to_numpy(zero_copy_only=False)
+    cells = cells.drop_null()
+    if pa.types.is_list(cells.type):
+        yield cells.value_lengths().to_numpy()
+        yield from _flat_arrays(cells.flatten())
+    elif pa.types.is_string(cells.type):
+        yield pc.binary_length(cells).to_numpy()
+        whole = pc.binary_join(pa.ListArray.from_arrays([0, len(cells)], cells), "")
+        yield np.frombuffer(whole[0].as_buffer(), np.uint8)
+    else:
+        yield cells.to_numpy(zero_copy_only=False)

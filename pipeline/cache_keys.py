@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 
 from afra.components.job import Job
-from afra.data.digests import data_digest, digest, files_digest
+from afra.data.digests import digest, files_digest, table_digests
 from afra.data.sources.files import table_files
-from afra.schemas.model_card import GRAPH_FILE, whole_versions
-from afra.storage.registry import read_origin, twin
+from afra.schemas.model_card import whole_versions
+from afra.storage.registry import evaluated_version, read_origin
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class CacheKeys:
     data: str = ""
     training: dict[str, str] = field(default_factory=dict)
     evaluation: str = ""
-    run: str = ""
+    run: str = ""  # the same for every run that trains the same models on the same tables
 
 
 NO_KEYS = CacheKeys()
@@ -24,17 +24,17 @@ NO_KEYS = CacheKeys()
 
 def cache_keys(job: Job) -> CacheKeys:
     config = job.config
-    data = data_digest(config)
+    data = str(table_digests(config, job.output))
     positions = files_digest(table_files(config.evaluation.positions.path) if config.evaluation.positions else [])
-    run = digest(data, positions, job.only(*config.models).encode())
+    run = digest(data, job.for_training(*config.models).encode())
     served = {name: _served_before(job, name, run) for name in config.models}
     training = {name: key for name, key in served.items() if job.warm_starts(name)}
     return CacheKeys(data, training, digest(positions, served), run)
 
 
 def _served_before(job: Job, name: str, run: str) -> str:
-    """The served version and its twin, apart from what this very run pushed before it was killed or repeated."""
+    """The served training, apart from what this very run pushed before it was killed or repeated."""
     for version in reversed(whole_versions(job.output.serving(name))):
-        if read_origin(version).run != run:
-            return files_digest(model / GRAPH_FILE for model in (version, twin(job.output, name, version)) if model)
+        if (origin := read_origin(version)).run != run:
+            return digest(origin.training or version.name, bool(evaluated_version(job.output, version)))
     return ""

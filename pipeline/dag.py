@@ -4,58 +4,67 @@ from collections.abc import Callable
 
 from tfx.components.trainer.component import Trainer
 from tfx.dsl.components.base.base_component import BaseComponent
-from tfx.types import Channel
 
+from afra.components.baselines.component import Baselines
 from afra.components.batch.component import BatchLists
 from afra.components.drift.component import DriftCheck
 from afra.components.evaluator.component import Evaluator, Publisher, Verdict
+from afra.components.export.component import Export, ExportBaselines, FinalExport
 from afra.components.job import Job
 from afra.components.pusher.component import Pusher
 from afra.components.sequence_gen.component import SequenceGen
-from afra.components.trainer.component import CatchUp, trainer
+from afra.components.trainer.component import CatchUpTrainer, trainer
 from afra.pipeline.cache_keys import NO_KEYS, CacheKeys
 
 # These only fill their own artifacts. The other steps act on the output folder, so they always run, and do nothing
 # that has been done.
-CACHEABLE = (SequenceGen, Trainer, Evaluator, CatchUp)
+CACHEABLE = (SequenceGen, Trainer, Baselines, Export, ExportBaselines, Evaluator, CatchUpTrainer, FinalExport)
 
 
-def steps(
-    job: Job,
-    keys: CacheKeys = NO_KEYS,
-    make_trainer: Callable[[Job, str, Channel, str], Trainer] = trainer,
-) -> list[BaseComponent]:
+def steps(job: Job, keys: CacheKeys = NO_KEYS, make_trainer: Callable[..., Trainer] = trainer) -> list[BaseComponent]:
     """Without `keys`, TFX's cache must be off: it cannot see that a table or the served version has changed."""
+    names, scored = list(job.config.models), job.with_baseline()
     sequences = SequenceGen(job=job.for_training().encode(), cache_key=keys.data)
     examples = sequences.outputs["examples"]
     drift = DriftCheck(job=job.encode(), examples=examples)
+    fitting, weights, models, baselines = [], {}, {}, None
 
-    scored = job.with_baseline()
-    trainers = {
-        name: make_trainer(scored, name, examples, keys.training.get(name, "")) for name in scored.config.models
-    }
-    drift.add_downstream_nodes(list(trainers.values()))
-    models = {name: step.outputs["model"] for name, step in trainers.items()}
-    evaluator = Evaluator(scored, examples, models, keys.evaluation)
-    evaluation = evaluator.outputs["evaluation"]
-    publisher = Publisher(job=job.encode(), evaluation=evaluation)
-
-    releases = []
-    for name in job.config.models:
-        blessing = evaluator.blessing(name)
-        catch_up = CatchUp(
-            job=job.for_training(name).encode(), examples=examples, evaluated=models[name], blessing=blessing
+    for name in names:
+        train = make_trainer(job, name, examples, keys.training.get(name, ""), export=False)
+        train.add_upstream_node(drift)
+        weights[name] = train.outputs["model"]
+        export = Export(job=job.for_export(name).encode(), examples=examples, trained=weights[name])
+        models[name] = export.outputs["model"]
+        fitting += [train, export.with_id(f"Export-{name}")]
+    if added := [name for name in scored.config.models if name not in names]:
+        count = Baselines(job=scored.for_training(*added).encode(), examples=examples)
+        count.add_upstream_node(drift)
+        export = ExportBaselines(
+            job=scored.for_export(*added).encode(), examples=examples, trained=count.outputs["trained"]
         )
-        releases += [
-            catch_up.with_id(f"CatchUp-{name}"),
-            Pusher(job, name, catch_up.outputs["model"], blessing, keys.run),
-        ]
-    publisher.add_downstream_nodes(releases)
-    if job.config.batch:
-        lists = BatchLists(job=job.encode(), examples=examples)
-        lists.add_upstream_nodes(releases)
-        releases.append(lists)
+        baselines = export.outputs["models"]
+        fitting += [count, export]
 
+    evaluator = Evaluator(scored, examples, models, keys.evaluation, baselines)
+    evaluation = evaluator.outputs["evaluation"]
+    publisher = Publisher(job=job.encode(), evaluation=evaluation, examples=examples)
+
+    releasing, pushers = [], []
+    for name in names:
+        inputs = {"examples": examples, "evaluation": evaluation}
+        if job.config.split.catch_up:
+            catch_up = CatchUpTrainer(job=job.for_training(name).encode(), examples=examples, trained=weights[name])
+            catch_up.add_upstream_node(publisher)  # so that the report is there even if this fails
+            inputs["caught_up"] = catch_up.outputs["model"]
+            releasing.append(catch_up.with_id(f"CatchUp-{name}"))
+        final = FinalExport(job=scored.for_export(*scored.config.models).encode(), name=name, **inputs)
+        releasing.append(final.with_id(f"FinalExport-{name}"))
+        pushers.append(Pusher(job, name, final.outputs["model"], final.outputs["blessing"], keys.run))
+    publisher.add_downstream_nodes(pushers)
+
+    lists = [BatchLists(job=job.encode(), examples=examples)] if job.config.batch else []
+    for step in lists:
+        step.add_upstream_nodes(pushers)
     verdict = Verdict(job=job.encode(), evaluation=evaluation, counts=drift.outputs["counts"])
-    verdict.add_upstream_nodes(releases)
-    return [sequences, drift, *trainers.values(), evaluator, publisher, *releases, verdict]
+    verdict.add_upstream_nodes([*pushers, *lists])
+    return [sequences, drift, *fitting, evaluator, publisher, *releasing, *pushers, *lists, verdict]

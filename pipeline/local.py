@@ -5,6 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -13,34 +14,51 @@ from afra.data.digests import digest
 from afra.pipeline.cache_keys import cache_keys
 from afra.pipeline.failures import plain_failures
 from afra.pipeline.first_look import look_first
+from afra.pipeline.step_cache import StepCache
 from afra.schemas.config.root import Config
 from afra.schemas.errors import InputError, RefusedError
-from afra.schemas.files import Location
+from afra.schemas.files import Location, is_local
 from afra.schemas.metrics import Metrics, read_metrics
-from afra.storage.memory import share_one_heap
-from afra.storage.output import Output, is_local, remove
+from afra.storage.memory import collector_spared
+from afra.storage.output import Output, remove
+from afra.storage.registry import served
 
 log = logging.getLogger(__name__)
 
 
+class Outcome(NamedTuple):
+    metrics: Metrics
+    pushed: set[str]  # the names under which this run added a version
+
+
 def run_pipeline(config: Config, output: Location) -> Metrics:
     """Runs every step and returns the metrics. A refusal is no error here: each model's `blessed` tells."""
+    return run_with_outcome(config, output).metrics
+
+
+def run_with_outcome(config: Config, output: Location) -> Outcome:
     job = Job.checked(config, output)
     look_first(config)
     with plain_failures(), holding(job.output):
+        before = {name: served(job.output, name) for name in config.models}
         with suppress(RefusedError):
             launch(job)
-        return read_metrics(job.output.folder)
+        pushed = {name for name in config.models if served(job.output, name) != before[name]}
+        return Outcome(read_metrics(job.output.folder), pushed)
 
 
 def launch(job: Job) -> None:
     """The caller holds the output folder."""
-    keys = cache_keys(job)
-    share_one_heap()
+    keys, database = cache_keys(job), _on_disk(job.output) / "pipeline" / "metadata.sqlite"
+    cache = StepCache(job.output, database, digest(keys.data, str(job.output.folder)))
     log.info("Loading TensorFlow and TFX")
-    from afra.pipeline.local_engine import run_steps
+    try:
+        with collector_spared("afra.pipeline.local_engine"):
+            from afra.pipeline.local_engine import run_steps
 
-    run_steps(job, keys, _on_disk(job.output) / "pipeline" / "metadata.sqlite")
+            run_steps(job, keys, database, cache.note_finished)
+    finally:
+        cache.drop_older_results()
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import logging
 import re
 import time
+from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from tfx.orchestration.portable.runtime_parameter_utils import substitute_runtim
 from tfx.proto.orchestration import pipeline_pb2
 
 from afra.components.job import Job
+from afra.pipeline.beam_options import with_dask_runner
 from afra.pipeline.cache_keys import CacheKeys
 from afra.pipeline.dag import CACHEABLE, steps
 from afra.schemas.errors import AfraError
@@ -24,11 +26,12 @@ from afra.storage.memory import release_memory
 log = logging.getLogger(__name__)
 
 
-def run_steps(job: Job, keys: CacheKeys, database: Path) -> None:
+def run_steps(job: Job, keys: CacheKeys, database: Path, on_finished: Callable[[str], None]) -> None:
+    """`on_finished` is given the id of each step that has written a result which a later run may reuse."""
     components = steps(job, keys)
     # The `tfx` command makes a folder of the name, and TFX wants it unlike any step's.
     name = re.sub(r"^\.|[^\w .-]", "-", job.config.name)[:63]
-    beam_options = job.config.cluster.local_beam_options
+    beam_options = with_dask_runner(job.config.cluster.local_beam_options)
     pipeline = Pipeline(
         name.lower() if any(step.id == name for step in components) else name,
         str(job.output.work),
@@ -37,11 +40,12 @@ def run_steps(job: Job, keys: CacheKeys, database: Path) -> None:
         # With options but no image, TFX spends many seconds packaging itself for workers that have it already.
         beam_pipeline_args=["--sdk_container_image=afra", *beam_options] if beam_options else [],
     )
-    _Runner(pipeline).run(pipeline)
+    _Runner(pipeline, on_finished).run(pipeline)
 
 
 class _Runner(LocalDagRunner):
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, on_finished: Callable[[str], None]) -> None:
+        self._on_finished = on_finished
         self._connection = pipeline.metadata_connection_config
         self._cacheable = {step.id for step in pipeline.components if isinstance(step, CACHEABLE)}
 
@@ -56,9 +60,12 @@ class _Runner(LocalDagRunner):
             state = self._last_state()
             if state == Execution.CACHED:
                 log.info("%s is reused from an earlier run", step)
-            elif state != Execution.COMPLETE:  # TFX only logs it when a step's inputs cannot be found
+                continue
+            if state != Execution.COMPLETE:  # TFX only logs it when a step's inputs cannot be found
                 raise AfraError(f"{step} did not run; --verbose shows why")
-            elif (seconds := time.monotonic() - started) >= 1:
+            if step in self._cacheable:
+                self._on_finished(step)
+            if (seconds := time.monotonic() - started) >= 1:
                 log.info("%s took %.0f s", step, seconds)
 
     def _last_state(self) -> int:

@@ -4,6 +4,9 @@ import ctypes
 import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
 
 import pyarrow as pa
 
@@ -18,9 +21,32 @@ def keep_freed_blocks() -> None:
 
 
 def share_one_heap() -> None:
-    """For a process that runs many steps, before it loads TensorFlow, whose own pool never gives memory back."""
+    """For a process that runs many steps, before it loads TensorFlow, whose own pool never gives memory back.
+
+    Neither setting can be undone, so only AFRA's own commands call this, and never a function that a host program does.
+    """
     os.environ.setdefault("TF_ONEDNN_USE_SYSTEM_ALLOCATOR", "1")
     keep_freed_blocks()
+
+
+@contextmanager
+def collector_spared(module: str) -> Iterator[None]:
+    """Imports a large module, and hides its objects from the garbage collector until the block ends.
+
+    TensorFlow and TFX are very many objects that never become garbage, and each full collection would walk them all.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        import_module(module)
+    finally:
+        if was_enabled:
+            gc.enable()
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
 
 
 def release_memory() -> None:

@@ -42,6 +42,11 @@ class Output:
         return self.folder / "log"
 
     @property
+    def live(self) -> UPath:
+        """The live service's own: its store, and the events that it hands to the next run."""
+        return self.folder / "live"
+
+    @property
     def tensorboard(self) -> UPath:
         return self.folder / "tensorboard"
 

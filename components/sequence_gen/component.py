@@ -8,13 +8,11 @@ from tfx.dsl.component.experimental.annotations import BeamComponentParameter, O
 from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Examples
 
+from afra.components.artifacts import dataset_in
 from afra.components.job import Job
-from afra.data.digests import data_digest
+from afra.data.digests import TableDigests, table_digests, write_digests
 from afra.data.sequences.generate import generate
-from afra.schemas.dataset import SPLIT, Dataset
-from afra.schemas.files import locate
-
-DIGEST_FILE = "digest.txt"
+from afra.schemas.dataset import SPLIT
 
 
 @component(use_beam=True)
@@ -24,9 +22,9 @@ def SequenceGen(
     cache_key: Parameter[str] = "",
     beam_pipeline: BeamComponentParameter[beam.Pipeline] = None,
 ) -> None:
-    """Reads the tables into records and a catalogue. `cache_key` is their `data_digest`, where it is known already."""
-    config, dataset = Job.decode(job).config, Dataset(locate(examples.uri))
-    inputs = cache_key or data_digest(config)
+    """Reads the tables into records and a catalogue. `cache_key` is their digests, where those are known already."""
+    (config, output), dataset = Job.decode(job), dataset_in(examples)
+    digests = TableDigests.parse(cache_key) if cache_key else table_digests(config, output)
     generate(config, dataset, partial(beam.Pipeline, options=beam_pipeline.options))
-    (dataset.folder / DIGEST_FILE).write_text(inputs)
+    write_digests(dataset, digests)
     examples.split_names = json.dumps([SPLIT])

@@ -26,6 +26,10 @@ class Cluster(Section, frozen=True, kw_only=True):
     image: str | None = None
     project: str | None = None  # Google Cloud's, for Vertex's training jobs
     region: str | None = None
+    service_account: str | None = None  # of Vertex's training jobs and Dataflow's workers
+    cpus: Count = 4  # this and the memory are for each step that reads the log or holds a model
+    memory_gb: Count = 16
+    retries: Annotated[int, Meta(ge=0, le=10)] = 2
     trainer: TrainerMachine = TrainerMachine()
     beam_options: tuple[str, ...] = ()  # in compiled specs
     local_beam_options: tuple[str, ...] = ()  # in runs on this machine, so that a trial never starts a Dataflow job
@@ -39,6 +43,8 @@ class Drift(Section, frozen=True, kw_only=True):
     max_unknown_rise: Fraction = 0.1
     max_test_drop: Fraction = 0.8  # these two are looser, since one day swings more than a whole log
     max_test_unknown_rise: Fraction = 0.3
+    max_stock_drop: Fraction = 0.5
+    max_stale_days: Count = 4  # a shop may close from Good Friday to Easter Monday
 
 
 class Batch(Section, frozen=True, kw_only=True):

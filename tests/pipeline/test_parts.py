@@ -11,7 +11,7 @@ from upath import UPath
 
 from afra.components.job import Job
 from afra.data import digests
-from afra.data.validation.drift import Counts, Profile, accept, changes, check_drift
+from afra.data.drift.check import Counts, Profile, accept, changes, check_drift
 from afra.pipeline.cache_keys import cache_keys
 from afra.pipeline.failures import explain, unforeseen
 from afra.schemas.config.operations import Drift

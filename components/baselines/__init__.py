@@ -1,0 +1,1 @@
+"""The baselines that the gate adds, all in one step."""

@@ -1,0 +1,1 @@
+"""Compares the tables with those of the last accepted run."""
