@@ -41,7 +41,7 @@ def check_drift(config: Config, output: Output, now: Profile) -> Profile:
         found += _staleness(limits, now.advance)
     if found:
         _stop_unless_accepted(limits, output, found)
-        since = now.traffic.end // SLOT - _SLOTS_A_DAY if now.traffic else 0
+        since = max(now.traffic.slots, default=0) + 1 - _SLOTS_A_DAY if now.traffic else 0
         now = replace(now, usual_since=since, advance=_advance(None, now))
         accept(output, now)
     return now
@@ -111,7 +111,7 @@ def _thin_last_day(limits: Drift, traffic: Traffic, usual_since: int) -> Iterato
     Usual is the lower quartile of those days, which peaks do not raise, or this weekday's median if that is lower.
     Days on which the shop was closed do not count.
     """
-    last = traffic.end // SLOT
+    last = max(traffic.slots, default=0)
     first = min((slot for slot in traffic.slots if slot > last - _SLOTS_A_DAY), default=last)
 
     def events(days_ago: int) -> int:

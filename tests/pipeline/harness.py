@@ -9,6 +9,7 @@ import runpy
 import signal
 import sys
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,7 +19,7 @@ import pyarrow.parquet as pq
 import yaml
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["afra.pipeline.local_engine", "afra.cli.main", "afra.pipeline.kubeflow_spec"])
+FORKS.set_forkserver_preload(["tests.pipeline.preloaded"])
 ITEMS, DAY, START = 40, 86_400, 1_700_006_400
 
 
@@ -46,12 +47,14 @@ class Started:
     """`program` is `afra`, a script or a module, run in an empty working folder of its own.
 
     When it opens a file for writing whose path matches `kill_at` it gets a SIGKILL, and at `full_at` a full disk.
+    Its clock starts at `clock`, if that is given. Each baseline costs an export, so it has only popularity, unless
+    `all_baselines`.
     """
 
-    def __init__(self, program, *arguments, kill_at=None, full_at=None, code="fixed"):
+    def __init__(self, program, *arguments, **conditions):
         self._home = tempfile.TemporaryDirectory()
         argv = [str(program), *map(str, arguments)]
-        self._process = FORKS.Process(target=_main, args=(argv, self._home.name, kill_at, full_at, code))
+        self._process = FORKS.Process(target=_main, args=(argv, self._home.name), kwargs=conditions)
         self._process.start()
 
     def wait(self):
@@ -65,9 +68,11 @@ def afra(*arguments, **faults):
     return Started("afra", *arguments, **faults).wait()
 
 
-def _main(argv, home, kill_at, full_at, code):
+def _main(argv, home, kill_at=None, full_at=None, code="fixed", clock=None, all_baselines=False, environment=()):
     from afra.cli.main import main
     from afra.data import digests
+    from afra.schemas import kinds
+    from afra.serving import release
 
     def watch(event, details):
         if event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR):
@@ -77,10 +82,17 @@ def _main(argv, home, kill_at, full_at, code):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     os.chdir(home)
+    os.environ.update(environment)
     tempfile.tempdir = os.environ["TMPDIR"] = home
     for number, name in ((1, "out"), (2, "err")):
         os.dup2(os.open(name, os.O_WRONLY | os.O_CREAT), number)
-    digests.code_digest = lambda: code  # so that a test can change it, and an edit during the tests does not
+    # So that a test can change it, and an edit during the tests does not.
+    digests.code_digest = release.code_digest = lambda: code
+    if not all_baselines:
+        kinds.BASELINES = ("popularity",)
+    if clock:
+        real_time, offset = time.time, clock - time.time()
+        time.time = lambda: real_time() + offset
     sys.addaudithook(watch)
     sys.argv = argv
     if argv[0] == "afra":

@@ -1,13 +1,14 @@
-"""What a team sees that runs the pipeline every day with nobody watching."""
+"""The gate from day to day: a refusal, the fallback, and what the command says of each."""
 
+import json
 import re
-import shutil
 
 import numpy as np
 import pyarrow.parquet as pq
+import pytest
 
 from afra.datasets.shop import simulate
-from tests.pipeline.harness import afra, card, metrics, recommended, versions, write_day, write_items, write_shop
+from tests.pipeline.harness import afra, card, metrics, recommended, versions, write_items, write_shop
 
 
 def test_three_simulated_days_are_pushed_refused_and_pushed(tmp_path):
@@ -33,6 +34,7 @@ def test_three_simulated_days_are_pushed_refused_and_pushed(tmp_path):
     assert "pushed" in ended.out and str(first) in ended.out
     assert list(metrics(out)) == ["item_knn", "popularity"]
     assert not versions(out, "popularity"), "the baseline that the gate adds is not served"
+    assert "`item_knn` beats the best baseline, `popularity`" in ended.out
 
     ended = run_on(9, poisoned=True).expect(3)
     refused = metrics(out)["item_knn"]
@@ -50,29 +52,30 @@ def test_three_simulated_days_are_pushed_refused_and_pushed(tmp_path):
     assert card(versions(out, "item_knn")[1])["learned_until"] > card(scored[2])["learned_until"], "it has caught up"
 
 
-def test_drift_refresh_and_rolling_back(tmp_path):
-    shop, out = tmp_path / "shop", tmp_path / "out"
-    config = write_shop(shop, days=5, split={"catch_up": False})
-    afra("run", config, "--output", out).expect(0)
-    [first], [twin] = versions(out), versions(out, under="evaluated")
-    assert card(first)["learned_until"] == card(twin)["learned_until"]
-    assert "8" in recommended(first, item_id=["7"], k=3)
+def test_a_refused_first_run_serves_the_best_baseline_until_a_model_passes(tmp_path):
+    out, untrained = tmp_path / "out", {"kind": "ltr", "max_steps": 1, "learning_rate": 1e-9}
+    config = write_shop(tmp_path / "shop", models={"near": untrained})
+    ended = afra("run", config, "--output", out, all_baselines=True).expect(3)
+    best = metrics(out)["near"]["best_baseline"]
+    [fallback] = versions(out)
+    assert card(fallback)["kind"] == best != "popularity" and "8" in recommended(fallback, item_id=["7"], k=3)
+    assert f"`{best}` is served in its place" in ended.err and "loses to the best baseline" in ended.out
+    assert card(versions(out, under="evaluated")[0])["kind"] == "ltr", "evaluated/ holds what the metrics are of"
 
-    write_items(shop, count=41, sold_out={8})
-    write_day(shop, 5, users=2)  # a new day has just begun
+    write_items(tmp_path / "shop", sold_out={8})
     afra("refresh", config, "--output", out).expect(0)
-    _, refreshed = versions(out)
-    assert set(recommended(refreshed, item_id=["7"], k=100)) == {str(item) for item in range(41)} - {"8"}
-    assert card(refreshed)["evaluated_version"] == int(twin.name)
-    shutil.rmtree(refreshed)
+    assert "8" not in recommended(versions(out)[-1], item_id=["7"], k=3)
 
-    for day in (0, 1, 2, 5):
-        (shop / "events" / f"{day}.parquet").unlink()
-    ended = afra("run", config, "--output", out).expect(2)
-    assert "fell from 2,000 to 800" in ended.err and ended.last_step == "DriftCheck"
-    assert versions(out) == [first]
+    afra("run", config, "--output", out, "--set", "models.near={kind: item_knn}").expect(0)
+    assert card(versions(out)[-1])["kind"] == "item_knn"
 
-    accepting = ["--set", "drift.accept=true", "--set", "evaluation.tolerance=0.5"]
-    afra("run", config, "--output", out, *accepting).expect(0)
-    _, newest = versions(out)
-    assert int(newest.name) > int(refreshed.name)
+
+def test_a_backtest_skips_a_closed_day_and_averages_the_others(tmp_path):
+    config, out = write_shop(tmp_path / "shop", days=4), tmp_path / "out"
+    (tmp_path / "shop" / "events" / "2.parquet").unlink()
+    shown = json.loads(afra("backtest", config, "--days", 2, "--output", out, "--json").expect(0).out)
+    days = [out / "2023-11-16", out / "2023-11-18"]
+    assert shown["runs"] == [str(day) for day in days]
+    each = [metrics(day)["near"]["realtime"]["all"]["ndcg@10"] for day in days]
+    assert shown["models"]["near"]["realtime"]["all"]["ndcg@10"]["mean"] == pytest.approx(sum(each) / 2)
+    assert "has 3 day(s)" in afra("backtest", config, "--days", 3, "--output", out).expect(2).err

@@ -36,8 +36,13 @@ def test_tfx_creates_runs_and_compiles_the_runner_files(tmp_path):
     assert len(versions(out)) == 1 and metrics(out)["near"]["blessed"]
     tfx("pipeline compile --engine vertex --pipeline-path vertex_runner.py")
     assert "Pusher-near" in (tmp_path / "pipeline.json").read_text()
-    tfx("pipeline compile --engine kubeflow --pipeline-path kubeflow_runner.py")
-    assert (tmp_path / "ring.tar.gz").exists()
+    assert "retryPolicy" in (tmp_path / "pipeline.json").read_text()
+
+
+def test_the_kubeflow_runner_file_writes_a_spec(tmp_path):
+    afra("runners", tmp_path).expect(0)
+    environment = {"AFRA_CONFIG": str(write_shop(tmp_path / "shop")), "AFRA_OUTPUT": str(tmp_path / "out")}
+    assert Started(tmp_path / "kubeflow_runner.py", environment=environment).wait().expect(0).out == "ring.yaml\n"
 
 
 def test_a_teams_own_pipeline_pushes_a_model(tmp_path):

@@ -1,26 +1,31 @@
 """Kills, a full disk, two runs at once, and what the cache may and may not answer."""
 
+import re
 import shutil
 import signal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tests.pipeline.harness import Started, afra, metrics, recommended, versions, write_day, write_shop
+from tests.pipeline.harness import Started, afra, card, metrics, recommended, versions, write_day, write_shop
 
 # A file that each step writes when it is well under way.
 KILLS = {
     "SequenceGen": r"summary\.json",
     "DriftCheck": r"DriftCheck/counts/",
     "Trainer-near": r"Trainer-near/model/.*afra\.json",
+    "Export-near": r"Export-near/model/.*afra\.json",
     "Evaluator": r"Evaluator/evaluation/.*report\.html",
     "Publisher": r"staging/.*/near/saved_model\.pb",
     "CatchUp-near": r"CatchUp-near/model/.*afra\.json",
+    "FinalExport-near": r"FinalExport-near/model/.*afra\.json",
     "Pusher-near": r"staging/.*/near/saved_model\.pb",
     "BatchLists": r"staging/.*/lists$",
     "Verdict": r"accepted_data\.json",
 }
-CACHED = {"SequenceGen", "Trainer-near", "Trainer-popularity", "Evaluator", "CatchUp-near"}
+TRAINING = {"SequenceGen", "Trainer-near", "Baselines"}
+EXPORTS = {"Export-near", "ExportBaselines"}
+CACHED = TRAINING | EXPORTS | {"Evaluator", "CatchUp-near", "FinalExport-near"}
 
 
 def test_a_kill_during_each_step_then_a_rerun_that_finishes(tmp_path):
@@ -52,7 +57,10 @@ def test_two_runs_at_once_and_then_each_kind_of_change(tmp_path):
     write_positions([400, 200, 100])
     both = [started.wait().expect(0) for started in [Started("afra", *run), Started("afra", *run)]]
     assert sorted((ended.reused for ended in both), key=len) == [set(), CACHED]
-    assert both[0].out == both[1].out
+    assert sorted(("pushed" in ended.out, "already served" in ended.out) for ended in both) == [
+        (False, True),
+        (True, False),
+    ]
     [first] = versions(out)
 
     write_day(shop, 3)
@@ -68,13 +76,33 @@ def test_two_runs_at_once_and_then_each_kind_of_change(tmp_path):
         ended = afra(*run, *options, kill_at="Evaluator/evaluation/", **faults).expect(-signal.SIGKILL)
         return ended.reused
 
-    training = {"SequenceGen", "Trainer-near", "Trainer-popularity"}
-    assert reused("--set", "models.near.seed=1") == training - {"Trainer-near"}
+    training = TRAINING | EXPORTS
+    assert reused("--set", "models.near.seed=1") == training - {"Trainer-near", "Export-near"}
     assert reused("--set", "evaluation.tolerance=0.1") == training
-    assert afra(*run, code="edited", kill_at="SequenceGen/examples/").status == -signal.SIGKILL
     write_positions([400, 300, 100])
     assert reused() == training
     write_positions([400, 200, 100])
     assert afra(*run).expect(0).reused == CACHED
     shutil.rmtree(first)  # what the Evaluator had compared with
     assert reused() == training
+    assert afra(*run, code="edited", kill_at="SequenceGen/examples/").status == -signal.SIGKILL
+
+
+def test_a_changed_rule_repeats_no_training_and_a_damaged_cache_is_discarded(tmp_path):
+    out = tmp_path / "out"
+    run = ("run", write_shop(tmp_path / "shop"), "--output", out)
+    afra(*run).expect(0)
+    rules = ("--set", "models.near.half_life_days=300", "--set", "recommend.carousels.three={k: 3}")
+    assert afra(*run, *rules).expect(0).reused == TRAINING | {"CatchUp-near"}
+    _, with_rules = versions(out)
+    assert len(recommended(with_rules, item_id=["7"], carousel="three")) == 3
+    assert card(with_rules)["options"]["half_life_days"] == 300
+
+    for pattern in ("metadata.sqlite", "SequenceGen/examples/*/Split-all/*"):
+        damaged = next((out / "pipeline").glob(pattern))
+        damaged.write_bytes(damaged.read_bytes()[: damaged.stat().st_size // 2])
+        ended = afra(*run, kill_at="DriftCheck/counts/").expect(-signal.SIGKILL)
+        assert f"{damaged} is damaged" in ended.err and not ended.reused
+
+    (out / "accepted_data.json").write_text('{"whole": {"ev')
+    assert re.search(r"accepted_data\.json is damaged.*delete it", afra(*run).expect(2).err)

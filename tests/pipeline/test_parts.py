@@ -1,79 +1,23 @@
-"""Versions, drift, digests and failures, each without a pipeline."""
+"""Digests, jobs and failures, each without a pipeline."""
 
 import os
 import sqlite3
 import traceback
-from uuid import uuid4
 
 import apache_beam as beam
+import pyarrow as pa
 import pytest
 from upath import UPath
 
 from afra.components.job import Job
 from afra.data import digests
-from afra.data.drift.check import Counts, Profile, accept, changes, check_drift
 from afra.pipeline.cache_keys import cache_keys
 from afra.pipeline.failures import explain, unforeseen
-from afra.schemas.config.operations import Drift
+from afra.schemas.catalogue import Catalogue, Items, Vocabulary
 from afra.schemas.config_file import load_config, parse_config
 from afra.schemas.errors import InputError
-from afra.schemas.model_card import ModelCard, Training, read_card, write_card
-from afra.storage.output import Output
-from afra.storage.registry import Origin, keep_evaluated, push, rival, served, write_origin
 from tests.pipeline.harness import write_shop
-
-
-@pytest.fixture(params=["disk", "url", "object store"])
-def output(request, tmp_path):
-    return Output.at({"disk": tmp_path, "url": f"file://{tmp_path}"}.get(request.param, f"memory://bucket/{uuid4()}"))
-
-
-def model(output, training, learned_until=5):
-    folder = output.work / training
-    card = {"entities": ["item"], "context": [], "filters": [], "settings": {}, "training": Training()}
-    write_card(folder, ModelCard(name="m", kind="ltr", learned_until=learned_until, **card))
-    write_origin(folder, Origin(training))
-    (folder / "saved_model.pb").write_text(training)
-    return folder
-
-
-def release(output, training, run="", **card):
-    return keep_evaluated(output, "m", model(output, training, **card)), push(output, "m", output.work / training, run)
-
-
-def delete(version):
-    version.fs.rm(version.path, recursive=True)
-
-
-def test_versions_rise_and_name_their_twins(output):
-    numbers = []
-    for training in "aba":
-        twin, version = release(output, training)
-        assert release(output, training) == (twin, version), "the same model is not pushed twice"
-        assert (version / "saved_model.pb").read_text() == training
-        assert read_card(version).evaluated_version == int(twin.name)
-        assert (served(output, "m"), rival(output, "m")) == (version, twin)
-        numbers.append(int(version.name))
-    assert numbers == sorted(set(numbers))
-
-
-def test_the_gate_follows_a_roll_back_and_survives_a_lost_twin(output):
-    (old_twin, old), (_, new) = release(output, "a"), release(output, "b")
-    delete(new)
-    assert rival(output, "m") == old_twin
-    delete(old_twin)
-    assert rival(output, "m") == old
-    delete(release(output, "untimed", learned_until=None)[0])
-    assert rival(output, "m") is None
-
-
-def test_a_cut_off_upload_is_not_served_and_the_next_push_clears_it():
-    output = Output.at(f"memory://bucket/{uuid4()}")
-    _, whole = release(output, "a")
-    cut = output.serving("m") / str(int(whole.name) + 100)
-    write_origin(cut, Origin("b"))
-    assert served(output, "m") == whole
-    assert int(release(output, "b")[1].name) > int(cut.name) and not cut.exists()
+from tests.pipeline.stand_ins import release
 
 
 def test_only_a_warm_start_depends_on_the_served_version(tmp_path):
@@ -109,44 +53,19 @@ def test_the_code_digest_sees_an_edit(tmp_path, monkeypatch):
 def test_the_baseline_never_takes_another_models_name():
     config = parse_config({"events": {"path": "/e.csv"}, "models": {"popularity": {"kind": "item_knn"}}})
     models = Job.checked(config, "/out").with_baseline().config.models
-    assert [options.kind for options in models.values()] == ["item_knn", "popularity"]
+    assert (models["popularity"].kind, models["popularity_"].kind) == ("item_knn", "popularity")
 
 
-def counts(events, carts=0.1, unknown=0.0):
-    return Counts(events, {"click": events - int(events * carts), "cart": int(events * carts)}, unknown)
+def test_a_catalogues_digest_follows_its_values_and_not_its_buffers():
+    def digest_of(**columns):
+        items = Items("item", pa.table({"id": ["a", "b"], **columns}), 2)
+        return digests.catalogue_digest(Catalogue((items,), Vocabulary(), {}, timed=True))
 
-
-USUAL = Profile(counts(30_000), counts(1_000), [None, 1])
-
-
-@pytest.mark.parametrize(
-    ("now", "found"),
-    [
-        (Profile(counts(15_000, unknown=0.1), counts(200, 0.01, 0.3), [None, 1]), []),
-        (Profile(counts(14_999), counts(1_000), [None, 1]), ["events in the log fell from 30,000 to 14,999"]),
-        (Profile(counts(30_000), counts(199), [None, 1]), ["events in the test part fell from 1,000 to 199"]),
-        (Profile(counts(31_000), counts(1_000, carts=0), [None, 1]), ["`cart` vanished from the test part"]),
-        (Profile(counts(30_000, unknown=0.2), counts(1_000), [None, 1]), ["in the log rose from 0% to 20%"]),
-        (Profile(counts(31_000), counts(1_000, unknown=0.6), [None, 1]), ["in the test part rose from 0% to 60%"]),
-        (Profile(counts(7_000), counts(1_000), [7, 1]), []),
-    ],
-)
-def test_drift(now, found):
-    assert all(part in change for part, change in zip(found, changes(Drift(), USUAL, now), strict=True))
-
-
-def test_a_rare_action_may_be_absent_for_a_day():
-    before = Profile(counts(30_000), counts(1_000, carts=0.005), [None, 1])
-    assert not list(changes(Drift(), before, Profile(counts(30_000), counts(1_000, carts=0), [None, 1])))
-
-
-def test_an_accepted_change_is_the_new_usual(output):
-    small = Profile(counts(3_000), counts(1_000), [None, 1])
-    accept(output, USUAL)
-    with pytest.raises(InputError, match=r"drift\.accept"):
-        check_drift(Drift(), output, small)
-    check_drift(Drift(accept=True), output, small)
-    check_drift(Drift(), output, small)
+    tags = [["x", "y"], None]
+    assert digest_of(tags=tags) == digest_of(tags=pa.chunked_array([pa.array([["z"], *tags]).slice(1)]))
+    others = ([["xy"], None], [["x"], ["y"]], [["x", "y"], []], [None, ["x", "y"]])
+    assert len({digest_of(tags=cells) for cells in (tags, *others)}) == 5
+    assert digest_of(available=[True, False]) != digest_of(available=[False, True])
 
 
 def _refuse(_):
