@@ -25,7 +25,7 @@ from afra.schemas.catalogue import Catalogue
 from afra.schemas.live import COLUMNS, TOTALS
 from afra.schemas.sequences import DAY, Sequences
 
-STALENESS = (3_600, 14 * DAY)  # drawn between these, uniformly in the logarithm
+STALENESS = (DAY, 14 * DAY)  # drawn between these, uniformly in the logarithm
 TOP = 10
 SCORED_ITEMS = 30_000  # of a larger catalogue, the most popular ones stand for it
 WIDTH = CANDIDATES + OWN_CANDIDATES

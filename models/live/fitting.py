@@ -1,6 +1,7 @@
 """Fits the live head on top of a trained model, and keeps it only if it helps."""
 
 import logging
+import math
 
 import numpy as np
 import tensorflow as tf
@@ -17,17 +18,17 @@ from afra.schemas.sequences import Part, Sequences
 STRETCH = 3_000_000  # the latest events of the log, from which the examples come
 MIN_CASES = 300
 HELD_OUT_CASES = 6_000
-FURTHER_CASES = 12_000
+FURTHER_CASES = 20_000
 CHECK_EVERY = 4  # one case in so many judges the head, and is not learned from
 MAX_ACTIONS = 16
 
 WIDTH = 32
 BATCH = 64
-PASSES = 4
+PASSES = 7
 MIN_STEPS = 200
 LEARNING_RATE = 0.01
 WEIGHT_DECAY = 0.05
-COUNTS_AT_FIRST = -9.0  # the log-probability that the expert of the counts starts by giving every candidate
+COUNTS_AT_FIRST = -7.0  # the log-probability that the expert of the counts starts by giving every candidate
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +45,7 @@ def fit_head(scorer: Scorer, task: Task, log: TrainingData, chunk: Sequences, ca
     chunk, held_out = chunk.where(known), held_out[known]
     counts = LiveCounts.from_log(task.catalogue, (as_recorded(part, task.catalogue) for part in log.chunks()), STRETCH)
     usable = chunk.target & (chunk.time >= counts.first_complete_second())
-    cases = _sample(usable & held_out, HELD_OUT_CASES, rng)
+    cases = _sample(np.flatnonzero(usable & held_out), HELD_OUT_CASES, rng)
     if len(cases) < MIN_CASES:
         return None
 
@@ -53,30 +54,31 @@ def fit_head(scorer: Scorer, task: Task, log: TrainingData, chunk: Sequences, ca
     is_check = np.arange(len(cases)) // 8 % CHECK_EVERY == 0  # in runs, as neighbours are often of one visit
     learned, check = examples.take(~is_check), examples.take(is_check)
     actions = [action_hash(action) for action in task.catalogue.actions.values[:MAX_ACTIONS]]
-    if not _wins(train(learned, actions, rng), check):
+    items = len(task.catalogue.target)
+    head = train(learned, actions, items, rng)
+    alone, with_head = ndcg(check.log_probability, check), _ndcg_of(head, check)
+    if not _clearly_better(with_head, alone, errors=2):
+        logger.info("live signals are not used: they do not improve on validation NDCG@10 of %.3f", alone.mean())
         return None
-    # Live signals help on this log, so it is worth counting for the events of other users too.
-    further = _sample(usable & ~held_out, FURTHER_CASES, rng)
+
+    # They help on this log, so it is worth counting for other users' latest events too.
+    further = np.flatnonzero(usable & ~held_out)
+    further = further[np.argsort(chunk.time[further], kind="stable")[-8 * FURTHER_CASES :]]
     if len(further):
-        examples = Examples.join([examples, maker.without_model(chunk, further)])
-    return train(examples, actions, rng)
+        more = maker.without_model(chunk, _sample(further, FURTHER_CASES, rng))
+        second = train(Examples.join([learned, more]), actions, items, rng)
+        with_second = _ndcg_of(second, check)
+        if not _clearly_better(with_head, with_second, errors=1):
+            head, with_head = second, with_second
+    logger.info("live signals lift validation NDCG@10 from %.3f to %.3f", alone.mean(), with_head.mean())
+    return head
 
 
-def _wins(head: LiveHead, check: Examples) -> bool:
-    """Whether its gain in NDCG@10 over the model alone is more than two standard errors."""
-    before, after = ndcg(check.log_probability, check), ndcg(head(check.inputs()).numpy(), check)
-    gain = after - before
-    wins = bool(gain.mean() > 2 * gain.std() / np.sqrt(len(gain)))
-    outcome = "used" if wins else "not used"
-    logger.info("live signals are %s: validation NDCG@10 %.3f with, %.3f without", outcome, after.mean(), before.mean())
-    return wins
-
-
-def train(examples: Examples, actions: list[int], rng: np.random.Generator) -> LiveHead:
-    """Minimises the cross-entropy over the candidates and one more class, which stands for all other items."""
+def train(examples: Examples, actions: list[int], items: int, rng: np.random.Generator) -> LiveHead:
     head, count = _untrained_head(examples, actions, rng), len(examples.totals)
     fixed = ("actions", "request_mean", "request_scale", "candidate_mean", "candidate_scale")
-    variables = [variable for name, variable in head.weights.items() if name not in fixed]
+    log_surprise = tf.Variable(-1.5)
+    variables = [log_surprise, *(variable for name, variable in head.weights.items() if name not in fixed)]
     steps = max(PASSES * count // BATCH, MIN_STEPS)
     schedule = tf.keras.optimizers.schedules.CosineDecay(LEARNING_RATE, steps)
     optimizer = tf.keras.optimizers.AdamW(schedule, WEIGHT_DECAY, jit_compile=False)
@@ -86,7 +88,7 @@ def train(examples: Examples, actions: list[int], rng: np.random.Generator) -> L
     @tf.function(autograph=False)
     def step(batch: Examples) -> None:
         with tf.GradientTape() as tape:
-            loss = cross_entropy(head(batch.inputs()), batch)
+            loss = cross_entropy(head(batch.inputs()), batch, log_surprise, items)
         optimizer.apply_gradients(zip(tape.gradient(loss, variables), variables, strict=True))
 
     order = np.concatenate([rng.permutation(count) for _ in range(steps * BATCH // count + 1)])
@@ -95,11 +97,23 @@ def train(examples: Examples, actions: list[int], rng: np.random.Generator) -> L
     return head
 
 
-def cross_entropy(scores: tf.Tensor, batch: Examples) -> tf.Tensor:
-    others = tf.maximum(1 - tf.reduce_sum(tf.exp(batch.log_probability), 1, keepdims=True), 1e-4)
-    logits = tf.concat([tf.where(batch.eligible, scores, 2 * UNKNOWN), tf.math.log(others)], 1)
-    labels = tf.concat([batch.chosen, ~tf.reduce_any(batch.chosen, 1, keepdims=True)], 1)
-    return tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(tf.cast(labels, tf.float32), logits))
+def cross_entropy(scores: tf.Tensor, batch: Examples, log_surprise: tf.Tensor, items: int) -> tf.Tensor:
+    """Of the whole catalogue: the candidates by their scores, and the other items by the model.
+
+    Some events are foreseen by neither. Those go to a uniform distribution, whose weight against the candidates is
+    exp(`log_surprise`). Without it they would speak for the model, however wrong its own favourites are.
+    """
+    scores = tf.where(batch.eligible, scores, 2 * UNKNOWN)
+    candidates = tf.reduce_logsumexp(scores, 1)
+    surprise = candidates + log_surprise
+    others = tf.math.log(tf.maximum(1 - tf.reduce_sum(tf.exp(batch.log_probability), 1), 1e-4))
+    others = tf.where(batch.others[:, 0] > UNKNOWN, others, 2 * UNKNOWN)  # nothing, where there is no model
+    chosen = tf.where(
+        tf.reduce_any(batch.chosen, 1),
+        tf.reduce_sum(tf.where(batch.chosen, scores, 0.0), 1),
+        tf.reduce_logsumexp([batch.chosen_other, surprise - math.log(items)], 0),
+    )
+    return tf.reduce_mean(tf.reduce_logsumexp([candidates, surprise, others], 0) - chosen)
 
 
 def ndcg(scores: np.ndarray, examples: Examples) -> np.ndarray:
@@ -126,5 +140,15 @@ def _untrained_head(examples: Examples, actions: list[int], rng: np.random.Gener
     return LiveHead(weights)
 
 
-def _sample(wanted: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
-    return np.sort(rng.permutation(np.flatnonzero(wanted))[:most])
+def _clearly_better(first: np.ndarray, second: np.ndarray, errors: int) -> bool:
+    """Whether the mean of the paired differences is above so many standard errors."""
+    gain = first - second
+    return bool(gain.mean() > errors * gain.std() / np.sqrt(len(gain)))
+
+
+def _ndcg_of(head: LiveHead, examples: Examples) -> np.ndarray:
+    return ndcg(head(examples.inputs()).numpy(), examples)
+
+
+def _sample(events: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    return np.sort(rng.permutation(events)[:most])

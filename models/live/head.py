@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from afra.models.features.keys import State
 from afra.models.scorer import CandidateSet
-from afra.schemas.live import COLUMNS, TOTALS
+from afra.schemas.live import COLUMNS, TOTALS, UNIT
 
 UNKNOWN = -30.0  # the log-probability of an item that the model cannot score
 _UNLIKELY = -16.0  # below this, log-probabilities tell the head nothing more
@@ -59,8 +59,20 @@ def features(inputs: LiveInputs, actions: tf.Tensor) -> tuple[tf.Tensor, tf.Tens
     missed = tf.math.divide_no_nan(tf.reduce_sum(recent * inputs.untrained, 1), tf.reduce_sum(recent, 1))
     covered = tf.reduce_sum(tf.exp(log_probability), 1)
     of_request = [*encoded(inputs.totals), tf.stack([missed, covered], 1)]
-    of_candidates = [*encoded(inputs.rows), tf.stack([tf.maximum(log_probability, _UNLIKELY), inputs.untrained], 2)]
+    of_candidates = [
+        *encoded(inputs.rows),
+        tf.math.log1p(tf.nn.relu(inputs.rows[..., :-1]) / (2 * UNIT)),  # blind to small counts, which are noise
+        _root_shares(inputs),
+        tf.stack([tf.maximum(log_probability, _UNLIKELY), inputs.untrained], 2),
+    ]
     return tf.concat(of_request, 1), tf.concat(of_candidates, 2)
+
+
+def _root_shares(inputs: LiveInputs) -> tf.Tensor:
+    """Each count as a share among the candidates that the customer has not seen, and this one."""
+    counts = tf.nn.relu(inputs.rows[..., : COLUMNS.index("seconds_since_first")])
+    unseen = counts * tf.cast(tf.equal(inputs.column("own_events"), 0), tf.float32)[..., None]
+    return 4 * tf.sqrt(counts / (tf.reduce_sum(unseen, 1, keepdims=True) + counts - unseen + 8))
 
 
 class LiveHead(Rescorer):
