@@ -25,7 +25,7 @@ class TrendingRule(Rescorer):
 
     def __call__(self, inputs: LiveInputs) -> tf.Tensor:
         def share(name: str, unit: int = 1) -> tf.Tensor:
-            return inputs.column(name) / (inputs.total(name) + SHRINKAGE * unit)
+            return tf.nn.relu(inputs.column(name)) / (tf.nn.relu(inputs.total(name)) + SHRINKAGE * unit)
 
         seen = inputs.column("own_events") > 0
         trend = (share("last_16") + share("last_256") + share("last_1024")) / 3

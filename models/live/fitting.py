@@ -76,7 +76,7 @@ def fit_head(scorer: Scorer, task: Task, log: TrainingData, chunk: Sequences, ca
 
 def train(examples: Examples, actions: list[int], items: int, rng: np.random.Generator) -> LiveHead:
     head, count = _untrained_head(examples, actions, rng), len(examples.totals)
-    fixed = ("actions", "request_mean", "request_scale", "candidate_mean", "candidate_scale")
+    fixed = ("actions", "request_range", "candidate_range")
     log_surprise = tf.Variable(-1.5)
     variables = [log_surprise, *(variable for name, variable in head.weights.items() if name not in fixed)]
     steps = max(PASSES * count // BATCH, MIN_STEPS)
@@ -126,13 +126,12 @@ def ndcg(scores: np.ndarray, examples: Examples) -> np.ndarray:
 
 def _untrained_head(examples: Examples, actions: list[int], rng: np.random.Generator) -> LiveHead:
     """Its inputs are standardised by a sample of the examples, and its output is the model's own."""
-    sample = examples.take(rng.permutation(len(examples.totals))[:1_000])
+    sample = examples.take(rng.permutation(len(examples.totals))[:2_000])
     weights = {"actions": np.array(actions, np.float32)}
     of_request, of_candidates = (tensor.numpy() for tensor in features(sample.inputs(), weights["actions"]))
     for name, values in (("request", of_request), ("candidate", of_candidates.reshape(-1, of_candidates.shape[2]))):
-        weights[f"{name}_mean"] = values.mean(0, np.float64)
-        # A feature that never varied in the log is ignored, as nothing says what it would mean.
-        weights[f"{name}_scale"] = np.where(np.ptp(values, 0) > 0, 1 / (values.std(0, np.float64) + 0.3), 0)
+        mean, spread = values.mean(0, np.float64), values.std(0, np.float64)
+        weights[f"{name}_range"] = np.stack([values.min(0), values.max(0), mean, 1 / (spread + 0.3)])
         weights[name] = rng.normal(0, 0.7 / np.sqrt(values.shape[1]), (values.shape[1], WIDTH))
     weights["second"] = rng.normal(0, 1 / np.sqrt(WIDTH), (WIDTH, WIDTH))
     weights["first_bias"] = weights["second_bias"] = np.zeros(WIDTH)

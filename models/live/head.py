@@ -75,6 +75,12 @@ def _root_shares(inputs: LiveInputs) -> tf.Tensor:
     return 4 * tf.sqrt(counts / (tf.reduce_sum(unseen, 1, keepdims=True) + counts - unseen + 8))
 
 
+def _standardised(values: tf.Tensor, ranges: tf.Tensor) -> tf.Tensor:
+    """Values beyond those of the training examples, such as the ages in a replayed log, are taken to be at the edge."""
+    lowest, highest, mean, scale = tf.unstack(ranges)
+    return (tf.clip_by_value(values, lowest, highest) - mean) * scale
+
+
 class LiveHead(Rescorer):
     """A mixture of two experts: the model's probability times a factor, plus a probability from the counts alone.
 
@@ -88,9 +94,9 @@ class LiveHead(Rescorer):
     def __call__(self, inputs: LiveInputs) -> tf.Tensor:
         weights, shape = self.weights, tf.shape(inputs.log_probability)
         of_request, of_candidates = features(inputs, weights["actions"])
-        of_request = (of_request - weights["request_mean"]) * weights["request_scale"]
+        of_request = _standardised(of_request, weights["request_range"])
         of_candidates = tf.reshape(of_candidates, [-1, weights["candidate"].shape[0]])
-        of_candidates = (of_candidates - weights["candidate_mean"]) * weights["candidate_scale"]
+        of_candidates = _standardised(of_candidates, weights["candidate_range"])
 
         width = weights["second"].shape[0]
         first = tf.reshape(of_candidates @ weights["candidate"], [shape[0], shape[1], width])
