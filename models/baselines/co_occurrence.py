@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from afra.models.baselines.actions import RequestActions
 from afra.models.baselines.item_counts import ItemCounts
-from afra.models.baselines.mixture import MAX_CART, Chunks, Term, fading, steps_back
+from afra.models.baselines.mixture import READ_CART, Chunks, Term, fading, steps_back
 from afra.models.baselines.repeat import RepeatLearner
 from afra.models.features.keys import State
 from afra.models.features.training_data import TrainingData
@@ -73,7 +73,7 @@ class CartTerm(Term):
         self._table = table
 
     def __call__(self, queries: Queries, actions: RequestActions) -> tuple[tf.Tensor, tf.Tensor]:
-        cart = queries.cart[:, -MAX_CART:]
+        cart = queries.cart[:, -READ_CART:]
         held = tf.cast(cart > 0, tf.float32)
         weights = held * tf.math.rsqrt(tf.maximum(tf.reduce_sum(held, 1, keepdims=True), 1.0))
         return self._table.spread(cart, weights[..., None], actions.asked(queries))

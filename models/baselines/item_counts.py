@@ -13,7 +13,9 @@ from afra.models.learner import Task
 from afra.schemas.catalogue import Catalogue
 from afra.schemas.sequences import Sequences
 
-MAX_ACTIONS = 16  # each takes memory in the size of the catalogue; a rarer one is ranked as the config's targets are
+COUNTED_ACTIONS = (
+    16  # each takes memory in the size of the catalogue; a rarer one is ranked as the config's targets are
+)
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class ItemCounts:
 def commonest_actions(chunk: Sequences) -> np.ndarray:
     """The codes of the actions on recommendable items."""
     codes, events = np.unique(chunk.action[(chunk.entity == 0) & (chunk.action > 0)], return_counts=True)
-    return codes[np.argsort(-events, kind="stable")[:MAX_ACTIONS]]
+    return codes[np.argsort(-events, kind="stable")[:COUNTED_ACTIONS]]
 
 
 def _action_keys(catalogue: Catalogue) -> np.ndarray:

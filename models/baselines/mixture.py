@@ -30,9 +30,10 @@ Chunks = Callable[[], Iterable[Sequences]]
 HELD_OUT_SHARE = 0.05
 FEWEST_HELD_OUT = 500  # or a quarter of a log that is smaller still
 FITTED_CASES = 4_000
-MAX_CART = 64  # the items of a cart that are read
+BEST_SELLERS = 0.03  # the share of the catalogue that is not its long tail
+READ_CART = 64  # the items of a cart that are read
 _BATCH = 250
-_POPULARITY = ("popular_lately", "popular_overall")
+_POPULARITY = ("popular_lately", "popular_overall", "long_tail")
 _PRIOR_STRENGTH = 0.05  # pulls the log of each weight towards 0, so that a weight without evidence stays finite
 
 
@@ -76,6 +77,7 @@ class MixtureLearner(PopularityLearner):
         super().__init__(task, previous, runtime)
         stored = (previous or {}).items()
         self.weights = {key.removeprefix("weight/"): float(value) for key, value in stored if key.startswith("weight/")}
+        self._tail_ceiling = float(previous["tail_ceiling"]) if previous else 1.0
 
     @abstractmethod
     def count(self, chunks: Chunks) -> None:
@@ -88,6 +90,7 @@ class MixtureLearner(PopularityLearner):
         catalogue = self.task.catalogue
         training = super().fit(log)
         whole_log, chunk = self.counts, next(log.chunks())
+        self._tail_ceiling = float(np.quantile(self.task.of_targets(whole_log.overall)[:, 0], 1 - BEST_SELLERS))
         held_out = _latest(chunk)
         earlier = positive_events(chunk.where(~held_out), catalogue)
         since = self.recent_since(int(earlier.time.max(initial=0)))
@@ -99,28 +102,39 @@ class MixtureLearner(PopularityLearner):
         return training
 
     def state(self) -> State:
-        return super().state() | {f"weight/{name}": np.array(weight) for name, weight in self.weights.items()}
+        weights = {f"weight/{name}": np.array(weight) for name, weight in self.weights.items()}
+        return super().state() | weights | {"tail_ceiling": np.array(self._tail_ceiling)}
 
     def settings(self) -> dict[str, Any]:
         return {"weights": {name: float(f"{weight:.3g}") for name, weight in self.weights.items()}}
 
     def shares(self) -> np.ndarray:
-        lately, overall = (self.weights[name] for name in _POPULARITY)
-        return self.task.of_targets(lately * self.counts.recent + overall * self.counts.overall)
+        parts = zip(_POPULARITY, self._popularities(), strict=True)
+        return np.sum([self.weights[name] * shares for name, shares in parts], axis=0)
 
     def scorer(self) -> Scorer:
         return MixtureScorer(self.shares(), self.actions(), self.related.vectors(), self.terms(), self.weights)
 
+    def _popularities(self) -> list[np.ndarray]:
+        """Each [recommendable items, rows].
+
+        The long tail is overall popularity with the best sellers cut down. It lets the fit explain the many rare
+        choices without raising the best sellers, which would push the terms' items out of the top of each list.
+        """
+        recent, overall = self.task.of_targets(self.counts.recent), self.task.of_targets(self.counts.overall)
+        return [recent, overall, np.minimum(overall, self._tail_ceiling)]
+
     def _fit_weights(self, chunk: Sequences, cases: np.ndarray) -> dict[str, float]:
-        terms, actions = self.terms(), self.actions()
+        terms, actions, popularities = self.terms(), self.actions(), self._popularities()
         names = [*_POPULARITY, *(name for term in terms for name in term.names)]
+        mass = [shares[:, 0].sum() for shares in popularities]
         of_chosen, of_all = [np.zeros((0, len(names)))], [np.zeros((0, len(names)))]
         for queries, chosen in self._questions(chunk, cases):
-            popularity = np.column_stack([self.counts.recent[chosen, 0], self.counts.overall[chosen, 0]])
+            popularity = np.column_stack([shares[chosen - 1, 0] for shares in popularities])
             lifts = [(items.numpy(), counts.numpy()) for items, counts in (term(queries, actions) for term in terms)]
             hits = [counts.sum(axis=1, where=(items == chosen[:, None])[..., None]) for items, counts in lifts]
             of_chosen.append(np.hstack([popularity, *hits]))
-            of_all.append(np.hstack([np.ones_like(popularity), *(counts.sum(axis=1) for _, counts in lifts)]))
+            of_all.append(np.hstack([np.ones_like(popularity) * mass, *(counts.sum(axis=1) for _, counts in lifts)]))
         return dict(zip(names, likeliest_weights(np.vstack(of_chosen), np.vstack(of_all)).tolist(), strict=True))
 
     def _questions(self, chunk: Sequences, cases: np.ndarray) -> Iterator[tuple[Queries, np.ndarray]]:
@@ -177,8 +191,8 @@ def _latest(chunk: Sequences) -> np.ndarray:
 
 
 def _carts(chunk: Sequences, cases: np.ndarray) -> np.ndarray:
-    """[cases, MAX_CART] the other items before each case in its basket, whose order is as good as random."""
-    places = cases[:, None] - np.arange(MAX_CART, 0, -1)
+    """[cases, READ_CART] the other items before each case in its basket, whose order is as good as random."""
+    places = cases[:, None] - np.arange(READ_CART, 0, -1)
     items = chunk.item[np.maximum(places, 0)]
     in_cart = (places >= chunk.basket_start[cases, None]) & (items != chunk.item[cases, None])
     return np.sort(np.where(in_cart, items, 0), axis=1)
