@@ -49,7 +49,7 @@ def profile_cases(dataset: Dataset) -> CaseProfile:
             profile.scripted += int(cases.scripted.sum())
             profile.baskets += len(sizes)
             profile.baskets_of_several += int((sizes > 1).sum())
-            profile.has_values |= bool((cases.block.value[cases.event] > 0).any())
+            profile.has_values |= bool(cases.value.any())
             times.append(cases.time)
     if times:
         marks = np.quantile(np.concatenate(times), [0, 0.1, 1], method="lower").tolist()

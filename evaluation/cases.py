@@ -44,6 +44,11 @@ class Cases:
         return self.block.time[self.event]
 
     @property
+    def value(self) -> np.ndarray:
+        """0 where the log does not say."""
+        return np.fmax(self.block.value[self.event], 0)
+
+    @property
     def scripted(self) -> np.ndarray:
         return self.block.scripted[self.event]
 

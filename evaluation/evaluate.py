@@ -11,7 +11,6 @@ from afra.data.sequences.records import read_blocks
 from afra.evaluation.case_profile import profile_cases
 from afra.evaluation.diagnostics.discount import fit_discount
 from afra.evaluation.diagnostics.study import study_embeddings
-from afra.evaluation.export_checks import check_export  # noqa: F401
 from afra.evaluation.list_properties import run_column
 from afra.evaluation.plan import EvaluationPlan
 from afra.evaluation.report.page import render_report
@@ -25,6 +24,7 @@ from afra.schemas.config.root import Config
 from afra.schemas.dataset import Dataset
 from afra.schemas.errors import InputError
 from afra.schemas.files import write_json
+from afra.schemas.kinds import BASELINES
 from afra.schemas.metrics import METRICS_FILE, REPORT_FILE, Metrics
 from afra.schemas.model_card import EMBEDDINGS, ModelCard, read_card
 from afra.schemas.request import REQUEST_FIELDS
@@ -95,6 +95,8 @@ def _plan(
         run_column=run_column(config),
         release_times=_release_times(dataset) if catalogue.timed else None,
         live_models=live_models,
+        carousels=config.recommend.carousels,
+        carousel_models=[name for at, (name, card) in enumerate(cards.items()) if not at or card.kind not in BASELINES],
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from afra.evaluation.case_profile import CaseProfile
 from afra.evaluation.served import Reference
+from afra.schemas.config.recommend import Carousel
 
 
 class Figure(str, Enum):
@@ -25,6 +26,8 @@ class EvaluationPlan:
     run_column: str | None
     release_times: np.ndarray | None  # [items]; None for a log without times
     live_models: list[str]  # those that read live signals
+    carousels: dict[str, Carousel]
+    carousel_models: list[str]  # those that are asked for each carousel
 
     @property
     def figure(self) -> Figure:

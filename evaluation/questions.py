@@ -5,16 +5,18 @@ The keys of its `sums`, whose predictors are the plan's models:
     ("gate", figure, segment)            without scripted cases
     ("served", model, figure, segment)   of those, the ones new to what `model` would replace: one more predictor
     ("baskets", question, metric)
+    ("carousel", name, model, metric)    two predictors: the model with the carousel's rules, and without
 """
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
 from afra.evaluation import list_properties
 from afra.evaluation.accumulator import Accumulator, GroupSums, add_to, count_ranks, ranks_of
-from afra.evaluation.baskets import ItemSets, basket_items, set_metrics
+from afra.evaluation.baskets import RECALL, ItemSets, basket_items, set_metrics
 from afra.evaluation.cases import Cases
 from afra.evaluation.gate import COMPARED_SEGMENTS
 from afra.evaluation.live import LiveFields
@@ -50,6 +52,8 @@ class Questions:
             self._ask_baskets(cases, lists, sampled)
         if self._plan.live_models and sampled.any():
             self._ask_live(cases.where(sampled), lists[sampled])
+        for carousel in self._plan.carousels:
+            self._ask_carousel(carousel, cases.where(sampled), lists[sampled])
         for name, message in self._models.failures.items():
             raise AfraError(f"The export of {name} cannot answer the test cases: {message}")
 
@@ -102,6 +106,22 @@ class Questions:
             lists = self._models.ask(_with_fields(self._requests(baskets, ends), carts))
             self._add_set_metrics(question, baskets, rest, lists)
 
+    def _ask_carousel(self, carousel: str, cases: Cases, plain: np.ndarray) -> None:
+        names = self._plan.carousel_models
+        requests = _with_fields(self._requests(cases), repeat(encode_request({"carousel": carousel})))
+        lists = self._models.ask(requests, names)
+        ndcg, recall = GAINS[GATE_METRIC], GAINS[RECALL]
+        metrics = {GATE_METRIC: (ndcg, np.ones(len(cases))), RECALL: (recall, np.ones(len(cases)))}
+        if self._plan.profile.has_values:
+            metrics[f"revenue_{RECALL}"] = recall, cases.value
+        if column := self._plan.carousels[carousel].weight_by:
+            metrics[f"weighted_{RECALL}"] = recall, np.fmax(self._catalogue.target.numeric(column)[cases.item], 0)
+        for name, ruled in zip(names, lists.swapaxes(0, 1), strict=True):
+            ranks = ranks_of(cases.item, np.stack([ruled, plain[:, self._models.names.index(name)]], axis=1))
+            for metric, (gains, weights) in metrics.items():
+                sums = GroupSums.of(gains[ranks], cases.user_hash, weights)
+                add_to(self._totals.sums, ("carousel", carousel, name, metric), sums)
+
     def _add_set_metrics(self, question: str, baskets: Cases, right: ItemSets, lists: np.ndarray) -> None:
         for metric, gains in set_metrics(right, lists).items():
             add_to(self._totals.sums, ("baskets", question, metric), GroupSums.of(gains, baskets.user_hash))
@@ -110,8 +130,7 @@ class Questions:
         ranks = ranks_of(cases.item, lists)
         add_to(self._totals.ranks, mode, count_ranks(ranks, cases.segments, cases.user_hash))
         if self._plan.profile.has_values:
-            values = np.fmax(cases.block.value[cases.event], 0)  # 0 where the log does not say
-            add_to(self._totals.values, mode, count_ranks(ranks, cases.segments, cases.user_hash, values))
+            add_to(self._totals.values, mode, count_ranks(ranks, cases.segments, cases.user_hash, cases.value))
 
     def _add_gate_sums(self, figure: Figure, cases: Cases, lists: np.ndarray) -> None:
         cases, lists = cases.where(~cases.scripted), lists[~cases.scripted]

@@ -9,7 +9,17 @@ from afra.evaluation.gate import decide
 from afra.evaluation.plan import EvaluationPlan
 from afra.schemas.catalogue import Catalogue
 from afra.schemas.config.root import Config
-from afra.schemas.metrics import MODES, SEGMENTS, Estimate, Figures, Interval, ListProperties, ModelMetrics
+from afra.schemas.metrics import (
+    GATE_METRIC,
+    MODES,
+    SEGMENTS,
+    CarouselMetrics,
+    Estimate,
+    Figures,
+    Interval,
+    ListProperties,
+    ModelMetrics,
+)
 from afra.schemas.model_card import ModelCard
 
 Intervals = dict[str, dict[str, Interval]]  # by segment and metric
@@ -43,6 +53,11 @@ def model_metrics(
             batch=figures.get("batch", {}),
             live=figures.get("live", {}),
             baskets=figures.get("baskets", {}),
+            carousels={
+                carousel: _of_carousel(totals, carousel, name)
+                for carousel in plan.carousels
+                if name in plan.carousel_models
+            },
             lists=_list_properties(totals, model, catalogue),
             intervals={key: pair[1] for key, pair in measured.items()},
             lead_over={other: _lead(totals, model, number) for number, other in enumerate(cards) if other != name},
@@ -81,6 +96,16 @@ def _of_baskets(totals: Accumulator, model: int) -> tuple[Figures, Intervals]:
             figures.setdefault(question, {"baskets": round(sums.total_weight)})[metric] = sums.mean(model)
             intervals.setdefault(question, {})[metric] = statistics.interval(sums, model)
     return figures, intervals
+
+
+def _of_carousel(totals: Accumulator, carousel: str, model: str) -> CarouselMetrics:
+    found = {key[-1]: sums for key, sums in totals.sums.items() if key[:-1] == ("carousel", carousel, model)}
+    measured = {metric: sums for metric, sums in found.items() if sums.total_weight}
+    return CarouselMetrics(
+        cases=round(found[GATE_METRIC].total_weight),
+        figures={metric: sums.mean(0) for metric, sums in measured.items()},
+        change={metric: statistics.difference(sums, 0, 1) for metric, sums in measured.items()},
+    )
 
 
 def _lead(totals: Accumulator, model: int, other: int) -> dict[str, Estimate]:

@@ -25,6 +25,7 @@ HALF_STEPS = {"last": 0.1, "last_few": 2}
 VISIT_HALF_LIFE = 3600
 BASKET_HALF_LIFE = 90 * DAY
 SHRINKAGE = 10  # an item with fewer events than this says little about its neighbours
+BASKET_SHRINKAGE = 25  # and one basket alone gives an item many
 FEWEST_PAIRS = 0.1  # per basket: with fewer, a log is one of single events
 
 
@@ -99,11 +100,12 @@ class CoOccurrenceLearner(RepeatLearner):
         together = count_co_occurrence(chunks(), size, lambda time: 0.5 ** ((last_time - time) / BASKET_HALF_LIFE))
         baskets = together.diagonal()
         self._has_baskets = together.sum() > (1 + FEWEST_PAIRS) * baskets.sum()
-        if not self._has_baskets:
-            together = self._into_targets(follows + follows.T)
-            baskets = _row_sums(together)
-        self._tables["follows"].replace(0, _per_row(follows, _row_sums(follows)))
-        self._tables["together"].replace(0, _per_row(together, baskets))
+        if self._has_baskets:
+            together = _divide_rows(together, baskets + BASKET_SHRINKAGE)
+        else:
+            together = _as_chances(self._into_targets(follows + follows.T))
+        self._tables["follows"].replace(0, _as_chances(follows))
+        self._tables["together"].replace(0, together)
 
     def fit(self, log: TrainingData) -> Training:
         training = super().fit(log)
@@ -134,12 +136,12 @@ def _state_of(table: str, state: State) -> State:
     return {key.removeprefix(f"{table}/"): rows for key, rows in state.items()}
 
 
-def _row_sums(pairs: sparse.csr_matrix) -> np.ndarray:
-    return np.asarray(pairs.sum(axis=1)).ravel()
+def _as_chances(pairs: sparse.csr_matrix) -> sparse.csr_matrix:
+    return _divide_rows(pairs, np.asarray(pairs.sum(axis=1)).ravel() + SHRINKAGE)
 
 
-def _per_row(pairs: sparse.csr_matrix, totals: np.ndarray) -> sparse.csr_matrix:
-    return sparse.diags(1 / (totals + SHRINKAGE), dtype=np.float32) @ pairs
+def _divide_rows(pairs: sparse.csr_matrix, divisors: np.ndarray) -> sparse.csr_matrix:
+    return sparse.diags(1 / divisors, dtype=np.float32) @ pairs
 
 
 def _affinity(counts: ItemCounts) -> np.ndarray:

@@ -50,7 +50,8 @@ def build_shop(tmp_path_factory):
     """From hand-made sequences over the outfits, for what a test must control event by event."""
 
     def build(log, **sections):
-        known = builders.catalogue(builders.items("outfit", OUTFITS.item_id.tolist()), baskets=True)
+        outfits = builders.items("outfit", OUTFITS.item_id.tolist(), numeric={"price": np.arange(len(OUTFITS))})
+        known = builders.catalogue(outfits, baskets=True)
         dataset = builders.write_dataset(tmp_path_factory.mktemp("built"), known, log)
         counts = {"events": len(log), "users": len(log.lengths), "items": {}, "skipped": {}}
         write_summary(dataset, Summary(**counts, first_time=None, last_time=None))
