@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from afra.evaluation.kpi.measure import Estimate, Result
+    from afra.evaluation.kpi.measure import KpiEstimate, KpiReport
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def kpi(
 
     from afra.cli.pairs import parse_pairs
     from afra.evaluation.kpi.measure import measure
-    from afra.evaluation.kpi.users import Experiment
+    from afra.evaluation.kpi.outcomes import Experiment
     from afra.schemas.config.tables import Events
     from afra.schemas.config_file import load_config
     from afra.schemas.files import locate
@@ -50,7 +50,7 @@ def kpi(
         _print_tables(result)
 
 
-def _print_tables(result: "Result") -> None:
+def _print_tables(result: "KpiReport") -> None:
     from afra.cli.plain_table import print_table
 
     for name, style in (("retention", ".1%"), ("engagement", ".2f")):
@@ -67,7 +67,7 @@ def _print_tables(result: "Result") -> None:
         print_table(("segment", "group", "users", f"{name} (95%)", "change (95%)"), rows)
 
 
-def _interval(estimate: "Estimate | None", style: str) -> str:
+def _interval(estimate: "KpiEstimate | None", style: str) -> str:
     if estimate is None:
         return "-"
     bounds = "" if estimate.low is None else f" ({estimate.low:{style}} to {estimate.high:{style}})"

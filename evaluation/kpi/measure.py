@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
-from afra.evaluation.kpi.users import Experiment, Outcome, count_outcomes
+from afra.evaluation.kpi.outcomes import Experiment, Outcome, count_outcomes
 from afra.schemas.config_file import suggest
 from afra.schemas.errors import InputError
 
@@ -13,7 +13,7 @@ RESAMPLES = 2_000
 SEGMENTS = {"all": (False, True), "new": (False,), "existing": (True,)}
 
 
-class Estimate(Struct):
+class KpiEstimate(Struct):
     """`low` and `high` bound a 95% interval. They are None where the users are too few to give one."""
 
     value: float
@@ -27,19 +27,19 @@ class Kpis(Struct):
     segment: str
     group: str
     users: int
-    retention: Estimate | None
-    engagement: Estimate | None
-    retention_change: Estimate | None
-    engagement_change: Estimate | None
+    retention: KpiEstimate | None
+    engagement: KpiEstimate | None
+    retention_change: KpiEstimate | None
+    engagement_change: KpiEstimate | None
 
 
-class Result(Struct):
+class KpiReport(Struct):
     control: str
     rows: list[Kpis]
     left_out: dict[str, int]
 
 
-def measure(experiment: Experiment, control: str | None = None) -> Result:
+def measure(experiment: Experiment, control: str | None = None) -> KpiReport:
     """Without `control`, it is the group of that name, or else the first in alphabetical order."""
     outcomes, left_out = count_outcomes(experiment)
     groups = sorted({outcome.group for outcome in outcomes}, key=lambda name: (name.lower() != "control", name))
@@ -60,7 +60,7 @@ def measure(experiment: Experiment, control: str | None = None) -> Result:
                 users = sum(outcome.users for outcome in members)
                 rows.append(Kpis(segment, group, users, *map(_estimate, [*means, *changes])))
                 baseline = means if group == control else baseline
-    return Result(control, rows, left_out)
+    return KpiReport(control, rows, left_out)
 
 
 def _means(outcomes: Sequence[Outcome], rng: np.random.Generator) -> np.ndarray:
@@ -76,11 +76,11 @@ def _means(outcomes: Sequence[Outcome], rng: np.random.Generator) -> np.ndarray:
     return means.T
 
 
-def _estimate(samples: np.ndarray) -> Estimate | None:
+def _estimate(samples: np.ndarray) -> KpiEstimate | None:
     if not np.isfinite(samples[0]):
         return None
     # A resample that has no value could lie on either side.
     low = np.quantile(np.where(np.isnan(samples[1:]), -np.inf, samples[1:]), 0.025, method="lower")
     high = np.quantile(np.where(np.isnan(samples[1:]), np.inf, samples[1:]), 0.975, method="higher")
     bounds = (float(low), float(high)) if np.isfinite([low, high]).all() else (None, None)
-    return Estimate(float(samples[0]), *bounds)
+    return KpiEstimate(float(samples[0]), *bounds)

@@ -14,6 +14,6 @@ class Positions(Table, frozen=True, kw_only=True):
 
 class Evaluation(Section, frozen=True, kw_only=True):
     min_cases: Count = 200
-    tolerance: Share = 0.02  # the share of the served version's NDCG@10 that is put down to the luck of training
+    tolerance: Share = 0.02  # the share of the served version's figure that is put down to the luck of training
     diagnostics: bool = True
     positions: Positions | None = None

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from afra.cli.main import app
 from afra.evaluation.kpi.measure import measure
-from afra.evaluation.kpi.users import Experiment
+from afra.evaluation.kpi.outcomes import Experiment
 from afra.schemas.config.tables import Events
 from afra.schemas.errors import InputError
 
