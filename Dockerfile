@@ -11,20 +11,22 @@ COPY . /afra
 RUN pip install --no-deps /afra
 # Dataflow, Flink and Spark start a worker through the entry point. Vertex and Kubeflow give their own command.
 COPY --from=apache/beam_python3.10_sdk:2.63.0 /opt/apache/beam /opt/apache/beam
+# For Flink and Spark, the step that submits a job starts Beam's job server, which is a Java program.
+COPY --from=eclipse-temurin:11-jre /opt/java/openjdk /opt/java/openjdk
+ENV JAVA_HOME=/opt/java/openjdk PATH=/opt/java/openjdk/bin:$PATH
 ENTRYPOINT ["/opt/apache/beam/boot"]
 WORKDIR /data
 
 FROM base AS gpu
-RUN pip install --constraint /afra/constraints.txt "tensorflow[and-cuda]"
+RUN pip install --constraint /afra/constraints.txt "tensorflow[and-cuda]==2.15.1"
 # Vertex and GKE mount the host's driver here.
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
 # A TPU VM needs Google's own build of TensorFlow 2.15, and the libtpu that goes with it.
 FROM base AS tpu
-ARG TPU_FILES=https://storage.googleapis.com/cloud-tpu-tpuvm-artifacts
 RUN pip install --no-deps --force-reinstall \
-    $TPU_FILES/tensorflow/tf-2.15.0/tensorflow-2.15.0-cp310-cp310-manylinux_2_17_x86_64.manylinux2014_x86_64.whl
-ADD $TPU_FILES/libtpu/1.9.0/libtpu.so /lib/libtpu.so
+    https://storage.googleapis.com/cloud-tpu-tpuvm-artifacts/tensorflow/tf-2.15.0/tensorflow-2.15.0-cp310-cp310-manylinux_2_17_x86_64.manylinux2014_x86_64.whl
+ADD https://storage.googleapis.com/cloud-tpu-tpuvm-artifacts/libtpu/1.9.0/libtpu.so /lib/libtpu.so
 
 # Last, so that it is the default.
 FROM base AS cpu

@@ -12,7 +12,7 @@ setup: .venv/installed
 demo: setup
 	$(BIN)/afra demo
 
-test: lint
+test: lint .kfp/installed
 	$(BIN)/pytest --numprocesses 2
 
 # mypy and import-linter read folders, not setup.py, so they get a linked view of the package.
@@ -39,4 +39,10 @@ $(UV):
 .venv/installed: constraints.txt constraints-dev.txt setup.py | $(UV)
 	$(UV) venv --quiet --allow-existing --python $(PYTHON) .venv
 	$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode --editable . -r constraints-dev.txt
+	touch $@
+
+# The tests load the Kubeflow spec with version 2 of its SDK, which cannot share an environment with TFX.
+.kfp/installed: | $(UV)
+	$(UV) venv --quiet --allow-existing --python $(PYTHON) .kfp
+	$(UV) pip install --quiet --python .kfp/bin/python kfp==2.18.2
 	touch $@

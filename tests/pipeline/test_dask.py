@@ -36,7 +36,7 @@ def test_a_run_on_dask_equals_one_in_this_process(cluster, tmp_path):
     afra(*run, tmp_path / "dask", *on_dask(cluster)).expect(0)
     assert results(tmp_path / "dask") == results(tmp_path / "here")
     worked = {key for key, prefix in cluster.scheduler.task_prefixes.items() if prefix.all_durations}
-    assert any("apply_dofn_to_bundle" in key for key in worked)
+    assert any("run_bundle" in key for key in worked)
 
 
 def test_a_fault_found_on_a_worker_is_one_clean_message(cluster, tmp_path):
