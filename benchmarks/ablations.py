@@ -10,7 +10,6 @@ import argparse
 import json
 import tempfile
 from datetime import date, datetime, timezone
-from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -21,23 +20,26 @@ from afra.data.sequences.generate import generate
 from afra.data.sequences.records import read_blocks
 from afra.models.training.hardware import detect_runtime
 from afra.models.training.trainer import train
-from afra.models.transformer import learner
-from afra.models.transformer.settings import choose_settings
 from afra.schemas.config.root import Config
 from afra.schemas.config_file import load_config
 from afra.schemas.dataset import Dataset
 from afra.schemas.sequences import Part, Sequences
 from afra.serving.client.recommender import Recommender
 from afra.serving.client.request_builder import RequestWriter, batched
+from afra.serving.graph.export import export_model
+from afra.storage.memory import share_one_heap
 
 WITHOUT = {
     "nothing": {},
     "repeats": {"repeats": False},
     "skip_seen": {"skip_seen": False},
-    "successions": {"successions": False},
+    "transitions": {"transitions": False},
+    "own_items": {"own_items": False},
+    "pooling": {"pooling": False},
+    "cosine": {"cosine_scale": 0.0},
     "shuffle": {"shuffle": False},
     "features": {"items": "ids"},
-    "id_doubt": {"id_doubt": 0.0, "feature_weight": 1.5},
+    "id_shrinkage": {"id_shrinkage": 0.0, "feature_weight": 1.5},
     "prior": {"prior": False},
     "gaps": {"time": "none"},
     "age_curve": {"age_curve": False},
@@ -81,17 +83,15 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[], metavar="KEY.PATH=VALUE")
     arguments = parser.parse_args()
     config = load_config(arguments.config, arguments.set, ["afra"])
+    share_one_heap()
     detect_runtime()  # it sets TensorFlow's threads, so it comes before any reading
     with tempfile.TemporaryDirectory() as folder:
         dataset = Dataset(UPath(folder, "dataset"))
         events = without_test(config, dataset)
         for idea in arguments.ideas:
-
-            def changed(task: learner.Task, idea: str = idea) -> learner.Settings:
-                return replace(choose_settings(task), **WITHOUT[idea])
-
-            with mock.patch.object(learner, "choose_settings", changed):
-                card = train(config, "afra", dataset, UPath(folder, idea))
+            changed = replace(config, models={"afra": replace(config.models["afra"], **WITHOUT[idea])})
+            card = train(changed, "afra", dataset, UPath(folder, idea))
+            export_model(changed, "afra", dataset.catalogue.trained(), UPath(folder, idea), UPath(folder, idea))
             figures = {
                 "ndcg@10": round(ndcg_at_10(UPath(folder, idea), dataset, events), 4),
                 "steps": card.training.steps,

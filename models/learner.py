@@ -39,12 +39,12 @@ class Runtime:
 
     strategy: tf.distribute.Strategy = field(default_factory=tf.distribute.get_strategy)
     shards: int = 1  # how many parts of a step's batch one device works on side by side
-    compiled: bool = False  # fixed shapes, under XLA
+    compiled: bool = False  # fixed shapes, under XLA, as on an accelerator
     half_scores: bool = False  # bfloat16 for the scores of all items, by far the largest matrix
     half_layers: bool = False  # and for the layers' products, however narrow
     started: float = field(default_factory=time.monotonic)
     checkpoint: State | None = None
-    report: Callable[[CurvePoint, Callable[[], State] | None], None] = lambda point, checkpoint: None
+    report: Callable[[CurvePoint, Callable[[], State]], None] = lambda point, checkpoint: None
 
 
 class Learner(ABC):

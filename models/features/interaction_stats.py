@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from afra.models.features.keys import State, item_keys, remap_rows
+from afra.models.features.members import membership
 from afra.models.features.training_data import TrainingData
 from afra.schemas.catalogue import NO_TIME, Catalogue
 from afra.schemas.sequences import Sequences
@@ -15,21 +16,23 @@ from afra.schemas.sequences import Sequences
 NEVER = np.iinfo(np.int64).max
 LONG_AGO = -(2**31)  # the release time of an item that nothing dates: it must not pass for a new one
 ORDER_SAMPLE = 300_000
-ORDER_DOUBT = 200  # with too few recurrences to tell, order is taken to matter
-_PER_ITEM = {"events": 0, "targets": 0, "first_time": NEVER}
+ORDER_SHRINKAGE = 200  # with too few recurrences to tell, order is taken to matter
+_PER_ITEM = {"events": 0, "targets": 0, "first_time": NEVER, "parents": 0}
 
 
 @dataclass(frozen=True)
 class InteractionStats:
-    keys: np.ndarray  # this and the next three are per item number
+    keys: np.ndarray  # this and the next four are per item number
     events: np.ndarray
     targets: np.ndarray
     first_time: np.ndarray
+    parents: np.ndarray  # how many items hold it as a member
     users: int
     sequences: int  # the users who have a target
     last_time: int
     history: float  # the median number of events before a target
     order: float  # how much more alike neighbouring events are than any two of one user: 1 where order says nothing
+    basket_size: float  # the mean number of targets in a basket that has any
 
     @staticmethod
     def measure(log: TrainingData, catalogue: Catalogue) -> InteractionStats:
@@ -43,9 +46,19 @@ class InteractionStats:
             if catalogue.timed:
                 np.minimum.at(first_time, chunk.item, chunk.time)
             if shape is None and chunk.target.any():
-                shape = float(np.median(chunk.position[chunk.target])), _order(chunk)
+                basket_size = chunk.target.sum() / len(np.unique(chunk.basket_start[chunk.target]))
+                shape = float(np.median(chunk.position[chunk.target])), _order(chunk), float(basket_size)
+        parents = membership(catalogue).getnnz(axis=0)
         return InteractionStats(
-            item_keys(catalogue), events, targets, first_time, users, sequences, last_time, *(shape or (0.0, 0.0))
+            item_keys(catalogue),
+            events,
+            targets,
+            first_time,
+            parents,
+            users,
+            sequences,
+            last_time,
+            *(shape or (0.0, 0.0, 1.0)),
         )
 
     def state(self) -> State:
@@ -82,4 +95,4 @@ def _order(chunk: Sequences) -> float:
         _, times = np.unique((items[:-1] << 32 | items[1:])[follows], return_counts=True)
         return float(times @ (times - 1))
 
-    return (recurrences(items) + ORDER_DOUBT * 2) / (recurrences(shuffled) + ORDER_DOUBT)
+    return (recurrences(items) + ORDER_SHRINKAGE * 2) / (recurrences(shuffled) + ORDER_SHRINKAGE)

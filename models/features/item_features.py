@@ -7,7 +7,7 @@ both have shares its tokens, so a brand means the same on an article and on an o
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal
 
@@ -17,6 +17,7 @@ from sklearn.preprocessing import normalize
 
 from afra.models.features.interaction_stats import InteractionStats
 from afra.models.features.keys import State, keys_of
+from afra.models.features.members import membership
 from afra.schemas.catalogue import Catalogue, Items
 
 ID = "id"
@@ -51,12 +52,10 @@ class ItemFeatures:
         vectors: bool = True,
     ) -> ItemFeatures:
         """`columns` are names such as `categorical:brand`; by default all of them."""
-        found = [name for entity in catalogue.entities for name in entity.table.column_names]
-        found = [name for name in found if name.startswith(("categorical:", "numeric:"))]
-        names = [name for name in dict.fromkeys(found) if columns is None or name in columns]
+        names = [name for name in feature_columns(catalogue) if columns is None or name in columns]
         edges = {f"edges/{name}": _edges(catalogue, name, previous) for name in names if name.startswith("numeric:")}
         holds = membership(catalogue) if members else None
-        mentions = _mentions(catalogue, stats, ids, holds)
+        mentions = _mentions(catalogue, stats, ids, members)
         named = np.flatnonzero(mentions)
         blocks = [(_indicator(named, np.arange(len(named)), (catalogue.size, len(named))), stats.keys[named])]
         blocks += [_column_block(catalogue, name, edges.get(f"edges/{name}")) for name in names]
@@ -70,14 +69,23 @@ class ItemFeatures:
         return ItemFeatures(bags, keys, mentions[named], [ID, *names], starts, dense, edges)
 
 
-def membership(catalogue: Catalogue) -> sparse.csr_matrix:
-    """[item numbers, item numbers]: 1 where the row's item holds the column's."""
-    parents, members = [np.zeros(0, np.int32)], [np.zeros(0, np.int32)]
-    for entity, first in zip(catalogue.entities, catalogue.first_numbers, strict=False):
-        if entity.member_entity and entity.has("members"):
-            parents.append(entity.members.owners + first)
-            members.append(entity.members.codes + catalogue.first_numbers[catalogue.names.index(entity.member_entity)])
-    return _indicator(np.concatenate(parents), np.concatenate(members), (catalogue.size, catalogue.size))
+def feature_columns(catalogue: Catalogue) -> list[str]:
+    """The columns that a model learns from, each once. The others serve the rules or the report."""
+    names = (name for entity in catalogue.entities for name in entity.table.column_names)
+    return [name for name in dict.fromkeys(names) if name.startswith(("categorical:", "numeric:"))]
+
+
+def with_features(catalogue: Catalogue, columns: Collection[str]) -> Catalogue:
+    """The catalogue in which only these columns are features. The others still serve the rules."""
+    extra = [name for name in feature_columns(catalogue) if name not in columns]
+    renamed = {name: name.replace("categorical:", "label:", 1).replace("numeric:", "number:", 1) for name in extra}
+    entities = [
+        replace(
+            entity, table=entity.table.rename_columns([renamed.get(name, name) for name in entity.table.column_names])
+        )
+        for entity in catalogue.entities
+    ]
+    return replace(catalogue, entities=tuple(entities)) if extra else catalogue
 
 
 def _with_members(mean: sparse.csr_matrix, own: sparse.csr_matrix | np.ndarray) -> sparse.csr_matrix | np.ndarray:
@@ -92,12 +100,12 @@ def _indicator(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) ->
     return sparse.csr_matrix((np.ones(len(rows), np.float32), (rows, columns)), shape)
 
 
-def _mentions(catalogue: Catalogue, stats: InteractionStats, ids: str, holds: sparse.csr_matrix | None) -> np.ndarray:
+def _mentions(catalogue: Catalogue, stats: InteractionStats, ids: str, members: bool) -> np.ndarray:
     """Per item number; 0 for an item that gets no id token."""
     mentions = stats.events.astype(np.float64)
-    if holds is not None:
+    if members:
         # A member that nobody clicked still links the items that hold it.
-        mentions += np.maximum(holds.getnnz(axis=0) - 1, 0)
+        mentions += np.maximum(stats.parents - 1, 0)
     if ids == "featureless":
         for entity, first in zip(catalogue.entities, catalogue.first_numbers, strict=False):
             if entity.member_entity or entity.columns("categorical") or entity.columns("numeric"):

@@ -1,9 +1,12 @@
 """The events that a model may learn from, a chunk at a time so that memory stays flat."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from afra.schemas.catalogue import Catalogue
 from afra.schemas.sequences import Part, Sequences
@@ -20,11 +23,18 @@ class TrainingData:
         self._read, self._catalogue, self.last_part = read, catalogue, last_part
         self._in_history = np.array([history is None or name in history for name in catalogue.names])
         self._only_chunk: Sequences | None = None
+        self._left_out = pa.array([], pa.string())
+
+    def without(self, users: pa.Array) -> "TrainingData":
+        """The same, less the events of these users."""
+        rest = copy(self)
+        rest._left_out = users
+        return rest
 
     def chunks(self, rng: np.random.Generator | None = None) -> Iterator[Sequences]:
         """The events to learn from."""
         for chunk in self.chunks_with_validation(rng):
-            yield chunk.where(chunk.part <= self.last_part)
+            yield chunk.where((chunk.part <= self.last_part) & ~of_users(chunk, self._left_out))
 
     def chunks_with_validation(self, rng: np.random.Generator | None = None) -> Iterator[Sequences]:
         if self._only_chunk is not None:
@@ -53,3 +63,8 @@ class TrainingData:
             action=np.where(block.action < len(catalogue.actions.values), block.action + 1, 0),
             context=np.where(block.context < sizes, block.context + 1, 0),
         )
+
+
+def of_users(chunk: Sequences, users: pa.Array) -> np.ndarray:
+    """[events] whether the event is of one of these users."""
+    return np.repeat(pc.is_in(chunk.users, users).to_numpy(zero_copy_only=False), chunk.lengths)

@@ -8,6 +8,8 @@ import tensorflow as tf
 from afra.models.features.keys import keys_of
 from afra.schemas.catalogue import Vocabulary
 
+MASK_VALUE = -1e4  # added to a score, it takes the pair out of a softmax
+
 
 class Layer(tf.keras.layers.Layer):
     """Named after its class. Keras would number layers through the process, and TensorFlow orders sums by name, so
@@ -15,6 +17,12 @@ class Layer(tf.keras.layers.Layer):
 
     def __init__(self) -> None:
         super().__init__(name=type(self).__name__)
+
+
+def lookup_table(values: np.ndarray, compiled: bool) -> tf.Variable:
+    """Values that are counted or given, not learned. TensorFlow keeps int32 off a GPU, where XLA could not read it."""
+    whole = np.int64 if compiled else np.int32
+    return tf.Variable(values.astype(whole if values.dtype.kind in "iu" else np.float32), trainable=False)
 
 
 def product(left: tf.Tensor, right: tf.Tensor, half: bool, **transposes: bool) -> tf.Tensor:
@@ -36,6 +44,11 @@ def rms_norm(x: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]
     scale = tf.math.rsqrt(tf.reduce_mean(tf.square(x), -1, keepdims=True) + 1e-6)
     y = x * scale
     return y, lambda dy: (dy - y * tf.reduce_mean(dy * y, -1, keepdims=True)) * scale
+
+
+def unit_length(x: tf.Tensor) -> tf.Tensor:
+    """Along the last axis. A vector that is all but zero stays so."""
+    return rms_norm(x) * x.shape[-1] ** -0.5
 
 
 def dropout(x: tf.Tensor, rate: float) -> tf.Tensor:

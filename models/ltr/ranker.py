@@ -1,8 +1,7 @@
 """The paper's Neural LTR: a TF-Ranking tower over an item's features and the user's favourite values of each."""
 
 from collections.abc import Iterator
-from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -14,22 +13,29 @@ from afra.models.features.item_features import ItemFeatures
 from afra.models.features.keys import State
 from afra.models.features.training_data import TrainingData
 from afra.models.layers.basic import CodeEmbedding, Linear, counted, log_bucket
-from afra.models.layers.item_encoder import Batch, ItemEncoder, Numbering
-from afra.models.learner import IsNew, Runtime, Task
-from afra.models.ltr.user_features import HISTORY, UserFeatures, main_tokens
-from afra.models.objectives.negative_sampler import Negatives
+from afra.models.layers.item_encoder import ItemEncoder
+from afra.models.learner import Runtime, Task
+from afra.models.ltr.user_features import HISTORY, History, UserFeatures, main_tokens
+from afra.models.objectives.negative_sampler import NegativeSampler
 from afra.models.scorer import CandidateSet, Queries, Scorer, frozen
-from afra.models.training.loop import Plan
+from afra.models.training.loop import Schedule
 from afra.models.training.neural_learner import NeuralLearner
-from afra.models.training.padding import padded
+from afra.models.training.padding import pad_to
 from afra.models.training.train_step import Network
-from afra.schemas.model_card import Training
 from afra.schemas.sequences import DAY, Sequences
 
 FEATURE_WIDTH, FIRST_LAYER, SECOND_LAYER = 16, 128, 64
 LISTS, NEGATIVES, VALIDATION_NEGATIVES, VALIDATION_CASES = 256, 15, 99, 2_048
 AGE_BUCKETS = 12
+MISSING_INPUTS = 0.1  # how often actions or context are withheld, as a request may lack them
 LEARNING_RATE, EPOCHS, MIN_STEPS = 0.003, 10, 600
+
+
+class Batch(NamedTuple):
+    user: History
+    choices: np.ndarray  # [lists, 1 + negatives] item numbers, the true one first
+    age: np.ndarray  # [lists, 1 + negatives] in days
+    weight: np.ndarray  # [lists] in the loss; 0 for padding
 
 
 class LtrNetwork(Network):
@@ -46,22 +52,22 @@ class LtrNetwork(Network):
         self._pairwise = PairwiseLogisticLoss(reduction=tf.keras.losses.Reduction.NONE)
 
     def loss(self, batch: Batch) -> tf.Tensor:
-        choices = batch["choices"]
+        choices = batch.choices
         # TF-Ranking passes over a label of -1: a negative that happens to be the true item.
         labels = tf.concat(
             [tf.ones_like(choices[:, :1]), -tf.cast(tf.equal(choices[:, 1:], choices[:, :1]), tf.int32)], 1
         )
         losses = self._pairwise(tf.cast(labels, tf.float32), tf.tanh(self._scores(batch)))
-        return tf.reduce_sum(losses * batch["weight"][:, None]) / NEGATIVES
+        return tf.reduce_sum(losses * batch.weight[:, None]) / NEGATIVES
 
     def ranks(self, batch: Batch) -> tf.Tensor:
-        scores, choices = self._scores(batch), batch["choices"]
+        scores, choices = self._scores(batch), batch.choices
         return 1 + tf.math.count_nonzero(~(scores < scores[:, :1]) & tf.not_equal(choices, choices[:, :1]), 1)
 
     def _scores(self, batch: Batch) -> tf.Tensor:
-        user = self.user(batch["user"], self.items.rows)
-        item = tf.gather(self.from_item(self.items(batch["items"])), batch["choices"])
-        return top_layers(self.tower, self.age, user[:, None] + item, batch["age"])
+        user, embedded = self.user(batch.user, self.items.rows), self.items([batch.choices])
+        item = tf.gather(self.from_item(embedded.vectors), embedded.rows[0])
+        return top_layers(self.tower, self.age, user[:, None] + item, batch.age)
 
 
 def top_layers(tower: tf.keras.Sequential, age: CodeEmbedding | None, first: tf.Tensor, days: tf.Tensor) -> tf.Tensor:
@@ -79,7 +85,7 @@ class LtrScorer(Scorer):
         self.user, self.tower, self.age = network.user, network.tower, network.age
         self.tokens, self.token_rows = frozen(tokens, tf.int32), frozen(network.items.rows.numpy())
         self.items = frozen(network.items.table(np.arange(1, len(task.catalogue.target) + 1), network.from_item))
-        self.born, self._first_numbers = (
+        self.released, self._first_numbers = (
             frozen(task.stats.release_times(task.catalogue), tf.int64),
             task.catalogue.first_numbers,
         )
@@ -87,14 +93,14 @@ class LtrScorer(Scorer):
     def encode(self, queries: Queries) -> tuple[tf.Tensor, tf.Tensor]:
         items = queries.item[:, :-1]
         entity = tf.math.count_nonzero(items[..., None] >= self._first_numbers[:-1], -1, dtype=tf.int32)
-        history = {"tokens": tf.gather(self.tokens, items), "entity": entity, "action": queries.action[:, :-1]}
-        return self.user({**history, "context": queries.context}, self.token_rows), queries.now
+        history = History(tf.gather(self.tokens, items), entity, queries.action[:, :-1], queries.context)
+        return self.user(history, self.token_rows), queries.now
 
     def score(self, encoded: tuple[tf.Tensor, tf.Tensor], columns: CandidateSet) -> tf.Tensor:
-        items, born = columns.take(self.items), columns.take(self.born)
+        items, released = columns.take(self.items), columns.take(self.released)
 
         def one(request: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
-            return top_layers(self.tower, self.age, request[0] + items, (request[1] - born) // DAY)
+            return top_layers(self.tower, self.age, request[0] + items, (request[1] - released) // DAY)
 
         return tf.map_fn(one, encoded, fn_output_signature=tf.float32, parallel_iterations=2)
 
@@ -107,31 +113,24 @@ class LtrLearner(NeuralLearner):
         super().__init__(task, previous, runtime)
         self._features = ItemFeatures.build(task.catalogue, task.stats, previous, vectors=False)
         self._tokens, self._related = main_tokens(self._features), Relatedness(task, previous)
-        self._numbering = Numbering(task.catalogue.size)
-        self._born = np.append(0, task.stats.release_times(task.catalogue))
+        self._released = np.append(0, task.stats.release_times(task.catalogue))
+        self._sampler = NegativeSampler(task, "uniform", task.stats.targets)
         self.build(lambda: LtrNetwork(task, self._features, runtime), previous)
 
-    def fit(self, log: TrainingData) -> Training:
-        self._related.fit(log)
-        return super().fit(log)
+    def count(self, data: TrainingData, task: Task) -> None:
+        self._related.fit(data)
 
-    def update(self, log: TrainingData, is_new: IsNew) -> Training:
-        self._related.fit(log)
-        return super().update(log, is_new)
-
-    def plan(self) -> Plan:
+    def schedule(self) -> Schedule:
         options, epoch = self.task.options, self.task.stats.targets.sum() / self.targets_per_step
         steps, check_every = options.max_steps or max(EPOCHS * epoch, MIN_STEPS), int(np.clip(epoch, 30, 200))
-        return Plan(options.learning_rate or LEARNING_RATE, 0.05, self.seconds(), steps, check_every)
+        return Schedule(options.learning_rate or LEARNING_RATE, 0.05, self.seconds(), steps, check_every)
 
-    def batches(self, chunk: Sequences, wanted: np.ndarray, rng: np.random.Generator) -> Iterator[Batch]:
-        events = rng.permutation(np.flatnonzero(wanted))
-        for start in range(0, len(events), LISTS):
-            batch = self._batch(chunk, events[start : start + LISTS], NEGATIVES, rng)
-            if self.runtime.compiled:
-                lengths: dict[str, Any] = dict.fromkeys(batch, LISTS) | {"user": dict.fromkeys(batch["user"], LISTS)}
-                batch = padded(batch, lengths | {"items": self.network.items.largest(LISTS * (1 + NEGATIVES))})
-            yield batch
+    def batches(self, chunk: Sequences, chosen: np.ndarray, rng: np.random.Generator) -> Iterator[Batch]:
+        events = rng.permutation(np.flatnonzero(chosen & chunk.target))
+        lists = self.targets_per_step // self.runtime.shards
+        for part in np.array_split(events, -(-len(events) // lists)) if len(events) else ():
+            batch = self._batch(chunk, part, NEGATIVES, rng)
+            yield pad_to(batch, lists) if self.runtime.compiled else batch
 
     def validation_batches(self, chunk: Sequences, cases: np.ndarray) -> list[Batch]:
         """Against a fixed sample of negatives, since the tower runs once per pair."""
@@ -149,26 +148,17 @@ class LtrLearner(NeuralLearner):
         scorer.vectors = frozen(self._related.vectors(), tf.float16)
         return scorer
 
-    @cached_property
-    def _negatives(self) -> Negatives:
-        return Negatives(self.task, "uniform", np.ones(self.task.catalogue.size, bool))
-
     def _batch(self, chunk: Sequences, events: np.ndarray, negatives: int, rng: np.random.Generator) -> Batch:
-        back = np.arange(HISTORY, 0, -1)
-        earlier, real = np.maximum(events[:, None] - back, 0), back <= chunk.position[events, None]
-        items = np.where(real, chunk.item[earlier], 0)
-        choices = np.column_stack([chunk.item[events], self._negatives.for_each(chunk.item[events], negatives, rng)])
-        self._numbering.restart(choices[:0, 0])
-        user = {
-            "tokens": self._tokens[items],
-            "entity": np.where(items > 0, chunk.entity[earlier] + 1, 0).astype(np.int32),
-            "action": np.where(real & (rng.random((len(events), 1)) > 0.1), chunk.action[earlier], 0),
-            "context": np.where(rng.random((len(events), 1)) > 0.1, chunk.context[events], 0),
-        }
-        return {
-            "user": user,
-            "choices": self._numbering.add(choices),
-            "items": self.network.items.describe(self._numbering.items),
-            "age": ((chunk.time[events, None] - self._born[choices]) // DAY).astype(np.int32),
-            "weight": np.full(len(events), 1 / len(events), np.float32),
-        }
+        steps_back, ends = np.arange(HISTORY, 0, -1), chunk.basket_start[events, None]
+        earlier, is_real = np.maximum(ends - steps_back, 0), steps_back <= chunk.position[ends]
+        items = np.where(is_real, chunk.item[earlier], 0)
+        choices = np.column_stack([chunk.item[events], self._sampler.for_each(chunk.item[events], negatives, rng)])
+        has_actions, has_context = rng.random((2, len(events), 1)) > MISSING_INPUTS
+        user = History(
+            tokens=self._tokens[items],
+            entity=np.where(items > 0, chunk.entity[earlier] + 1, 0).astype(np.int32),
+            action=np.where(is_real & has_actions, chunk.action[earlier], 0),
+            context=np.where(has_context, chunk.context[events], 0),
+        )
+        age = (chunk.time[events, None] - self._released[choices]) // DAY
+        return Batch(user, choices, age.astype(np.int32), np.full(len(events), 1 / len(events), np.float32))

@@ -1,16 +1,24 @@
 """The LTR baseline's view of a user: top three values of each item feature, content-type frequencies, and context."""
 
+from typing import NamedTuple
+
 import numpy as np
 import tensorflow as tf
 
 from afra.models.features.item_features import ItemFeatures
 from afra.models.features.keys import keys_of
 from afra.models.layers.basic import CodeEmbedding, ContextEmbedding, Layer, Linear
-from afra.models.layers.item_encoder import Batch
 from afra.schemas.catalogue import Catalogue
 
 HISTORY = 32
 FAVOURITES = 3
+
+
+class History(NamedTuple):
+    tokens: tf.Tensor  # [users, events, fields] as `main_tokens` gives them
+    entity: tf.Tensor  # [users, events] from 1; 0 for padding
+    action: tf.Tensor  # [users, events]
+    context: tf.Tensor  # [users, context columns]
 
 
 def main_tokens(features: ItemFeatures) -> np.ndarray:
@@ -40,12 +48,12 @@ class UserFeatures(Layer):
         self.action = CodeEmbedding(keys_of("action", catalogue.actions.values), width)
         self.context = ContextEmbedding(catalogue.context, width)
 
-    def call(self, history: Batch, token_rows: tf.Tensor) -> tf.Tensor:
+    def call(self, history: History, token_rows: tf.Tensor) -> tf.Tensor:
         """The user's share of the first layer."""
-        tokens = favourites(history["tokens"])
+        tokens = favourites(history.tokens)
         embedded = tf.gather(token_rows, tf.maximum(tokens, 0)) * tf.cast(tokens >= 0, tf.float32)[..., None]
         result = self.from_favourites(tf.reshape(embedded, [-1, self._inputs]))
-        for table, codes in ((self.entity, history["entity"]), (self.action, history["action"])):
+        for table, codes in ((self.entity, history.entity), (self.action, history.action)):
             counts = tf.reduce_sum(tf.one_hot(codes - 1, len(table.keys)), 1)
             result += tf.math.divide_no_nan(counts, tf.reduce_sum(counts, 1, keepdims=True)) @ table.rows
-        return result + tf.reduce_sum(self.context(history["context"]), 1)
+        return result + tf.reduce_sum(self.context(history.context), 1)

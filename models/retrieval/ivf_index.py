@@ -1,4 +1,4 @@
-"""An inverted file over a large catalogue, on stock operations: a request scores only the clusters near its query."""
+"""An IVF index (Sivic and Zisserman 2003) on stock operations: a request scores only the clusters near its query."""
 
 import numpy as np
 import tensorflow as tf
@@ -13,8 +13,9 @@ CLUSTER_SIZE = 128
 SAMPLE_PER_CLUSTER = 24
 
 
-class Shortlist(tf.Module):
+class IvfIndex(tf.Module):
     def __init__(self, embeddings: np.ndarray, prior: np.ndarray, available: np.ndarray) -> None:
+        """`embeddings` is [items, width]. `prior` [items] is added to the products, as one more dimension."""
         super().__init__()
         order = np.flatnonzero(available)
         order = order[np.argsort(-prior[order], kind="stable")]

@@ -7,16 +7,21 @@ from afra.models.features.keys import State, remap_rows
 
 
 class Neighbours:
-    """`items` and `strengths` are [item numbers, count], strongest first, and padded with 0."""
+    """`items` and `strengths` are [item numbers, count], strongest first, and padded with 0.
 
-    def __init__(self, keys: np.ndarray, count: int, previous: State | None) -> None:
+    A model with several such tables gives each a `prefix` for its keys in the state.
+    """
+
+    def __init__(self, keys: np.ndarray, count: int, previous: State | None, prefix: str = "") -> None:
+        self._prefix = prefix
         self.items = np.zeros((len(keys), count), np.int32)
         self.strengths = np.zeros((len(keys), count), np.float32)
         if previous:
-            old_keys = previous["usage/keys"][: len(previous["neighbours"])]
+            items, strengths = previous[f"{prefix}neighbours"], previous[f"{prefix}strengths"]
+            old_keys = previous["usage/keys"][: len(items)]
             renumbered = remap_rows(np.arange(len(keys), dtype=np.int32), keys, old_keys)
-            self.items = remap_rows(renumbered[previous["neighbours"]], old_keys, keys)
-            self.strengths = remap_rows(previous["strengths"], old_keys, keys)
+            self.items = remap_rows(renumbered[items], old_keys, keys)
+            self.strengths = remap_rows(strengths, old_keys, keys)
 
     def replace(self, start: int, ties: sparse.spmatrix) -> None:
         """Takes the strongest of each row of `ties`, whose first row is item `start`. No item is its own neighbour."""
@@ -31,4 +36,4 @@ class Neighbours:
             table[rows[kept] + start, places] = values[kept]
 
     def state(self) -> State:
-        return {"neighbours": self.items, "strengths": self.strengths}
+        return {f"{self._prefix}neighbours": self.items, f"{self._prefix}strengths": self.strengths}

@@ -8,29 +8,29 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import tensorflow as tf
 
-from afra.models.features.keys import State, remap_rows
-from afra.models.features.training_data import TrainingData
-from afra.models.layers.basic import KeyedTable
-from afra.models.layers.item_encoder import Batch
-from afra.models.learner import IsNew, Learner
-from afra.models.training.loop import Loop, Plan
-from afra.models.training.train_step import Network
+from afra.models.features.interaction_stats import InteractionStats
+from afra.models.features.keys import State
+from afra.models.features.training_data import TrainingData, of_users
+from afra.models.layers.weights import load_weights, named_weights, weights_state
+from afra.models.learner import IsNew, Learner, Task
+from afra.models.training.format_1 import name_weights
+from afra.models.training.loop import FINISH, Loop, Schedule
+from afra.models.training.train_step import COMPILED_STEPS_PER_CALL, Batch, Network, Streams
+from afra.models.training.validation import Validation, hold_out
 from afra.schemas.errors import InputError
 from afra.schemas.model_card import Training
-from afra.schemas.sequences import Part, Sequences
+from afra.schemas.sequences import Sequences
 
+WEIGHTS = "network/"  # the prefix of the network's weights in the state
 VALIDATION_CASES = 8_000
-VALIDATION_SHARE = 0.06  # of users, at most
 RESERVE = 0.03  # of the time cap, for what follows the last step
 UPDATE_PASSES = 3
 MIN_UPDATE_STEPS = 40
 UPDATE_SHARE = 0.25  # of the time cap
 
-Choose = Callable[[Sequences, np.random.Generator], np.ndarray]
+Choose = Callable[[Sequences, np.random.Generator], np.ndarray]  # marks the events of one pass
 
 
 class NeuralLearner(Learner):
@@ -38,123 +38,109 @@ class NeuralLearner(Learner):
     targets_per_step: int
 
     @abstractmethod
-    def plan(self) -> Plan: ...
+    def schedule(self) -> Schedule: ...
 
     @abstractmethod
-    def batches(self, chunk: Sequences, wanted: np.ndarray, rng: np.random.Generator) -> Iterator[Batch]:
-        """One shuffled pass over the wanted events."""
+    def count(self, data: TrainingData, task: Task) -> None:
+        """Takes from this data, whose statistics `task` holds, whatever the model counts and does not learn."""
+
+    @abstractmethod
+    def batches(self, chunk: Sequences, chosen: np.ndarray, rng: np.random.Generator) -> Iterator[Batch]:
+        """One shuffled pass over the labels among the chosen events. Several threads may call it at once."""
 
     @abstractmethod
     def validation_batches(self, chunk: Sequences, cases: np.ndarray) -> list[Batch]: ...
 
-    def learnable(self, chunk: Sequences) -> np.ndarray:
-        return chunk.target
+    def held_out_targets(self) -> int:
+        return VALIDATION_CASES
+
+    def calibrate(self, data: TrainingData, task: Task, validation: Validation, cases: np.ndarray) -> None:
+        """Fits on the validation cases whatever follows the network. `data` and `task` know nothing of them."""
 
     def build(self, make: Callable[[], Network], previous: State | None) -> None:
         tf.keras.utils.set_random_seed(self.task.options.seed)
         with self.runtime.strategy.scope():
             self.network = make()
         if previous:
-            self._take_over(previous)
+            load_weights(self.network, name_weights(previous, named_weights(self.network), WEIGHTS), WEIGHTS)
 
     def seconds(self) -> float:
-        """The time for steps. A step count alone makes a run repeatable, so it lifts the default cap."""
+        """The time to fit in. A step count alone makes a run repeatable, so it lifts the default cap."""
         options = self.task.options
         default = math.inf if options.max_steps else max(1_200, self.task.stats.events.sum() * 600 / 1e6)
         return (1 - RESERVE) * (options.max_seconds or default)
 
-    def calibrate(self, learned: Iterator[Sequences] | None, chunk: Sequences, cases: np.ndarray) -> None:
-        """Chooses on the validation cases whatever gradients do not. `learned` is the log less any held-out users."""
-
     def fit(self, log: TrainingData) -> Training:
-        first = next(log.chunks_with_validation())
-        cases, held_users = self._hold_out(first)
+        validation = hold_out(log, self.task.stats, self.held_out_targets())
+        chunk, has_users = validation.chunk, len(validation.users) > 0
+        # Counts that included the validation users would flatter the early steps, which lean on counts most.
+        rest, task = log.without(validation.users), self.task
+        if has_users:
+            task = replace(task, stats=InteractionStats.measure(rest, task.catalogue))
+        self.count(rest, task)
+        cases = validation.sample(chunk.target & (task.stats.targets[chunk.item] > 0), VALIDATION_CASES)
 
-        def others(chunk: Sequences) -> np.ndarray:
-            return ~pc.is_in(chunk.users, held_users).to_numpy(zero_copy_only=False)[chunk.user]
-
-        loop = Loop(self.network, self.plan(), self.runtime)
-        batches = self._stream(log, lambda chunk, _: self.learnable(chunk) & others(chunk))
-        record = loop.fit(batches, self.validation_batches(first, cases) if len(cases) else [], len(held_users) > 0)
-        if len(cases):
-            learned = (chunk.where(others(chunk)) for chunk in log.chunks())
-            self.calibrate(learned if len(held_users) else None, first, cases)
-        if len(held_users):
-            loop.finish(self._stream(log, lambda chunk, _: self.learnable(chunk)))
+        loop = Loop(self.network, self.schedule(), self.runtime)
+        batches = self.validation_batches(chunk, cases) if len(cases) else []
+        record = loop.fit(self.streams(rest, lambda chunk, _: np.ones(len(chunk), bool)), batches, has_users)
+        with loop.paused():
+            self.calibrate(rest, task, validation, cases)
+            if has_users:
+                self.count(log, self.task)
+        if has_users:
+            # They have missed every pass so far, so they get more than their share of the last steps.
+            loop.finish(self.streams(log, _mixed(lambda chunk: of_users(chunk, validation.users), 2 * FINISH)))
         return record
 
-    def _hold_out(self, chunk: Sequences) -> tuple[np.ndarray, pa.Array]:
-        """Validation cases: those that the split marks, or else all targets of some users, who are returned too.
-
-        Holding out users, not days, lets the model learn the latest days from the start.
-        """
-        stats, rng = self.task.stats, np.random.default_rng(0)
-        held, candidates = np.zeros(len(chunk.lengths), bool), chunk.part == Part.VALIDATION
-        if not candidates.any():
-            users = min(VALIDATION_SHARE, VALIDATION_CASES / max(stats.targets.sum(), 1)) * stats.users
-            held[rng.permutation(len(held))[: min(int(users), len(held) // 2)]] = True
-            candidates = held[chunk.user]
-            if 2 * (candidates & chunk.target).sum() > stats.targets.sum():  # a few users have nearly all targets
-                held[:], candidates = False, np.zeros_like(candidates)
-        cases = np.flatnonzero(candidates & self.learnable(chunk) & (stats.targets[chunk.item] > 0))
-        return np.sort(rng.permutation(cases)[:VALIDATION_CASES]), chunk.users.take(np.flatnonzero(held))
-
     def update(self, log: TrainingData, is_new: IsNew) -> Training:
-        """New targets, mixed with as many old ones so that the rest is not forgotten."""
-        new = sum(int((self.learnable(chunk) & is_new(chunk)).sum()) for chunk in log.chunks())
+        """New targets, mixed with as many old ones so that the rest is not forgotten: experience replay."""
+        self.count(log, self.task)
+        new = sum(int((chunk.target & is_new(chunk)).sum()) for chunk in log.chunks())
         if not new:
             return Training(stopped_because="there was nothing new to learn")
-        replay = new / max(self.task.stats.targets.sum() - new, 1)
-
-        def mixed(chunk: Sequences, rng: np.random.Generator) -> np.ndarray:
-            return self.learnable(chunk) & (is_new(chunk) | (rng.random(len(chunk.lengths)) < replay)[chunk.user])
-
-        plan = self.plan()
-        plan = replace(plan, max_seconds=UPDATE_SHARE * plan.max_seconds)
+        replayed = new / max(self.task.stats.targets.sum() - new, 1)
+        schedule = replace(self.schedule(), max_seconds=UPDATE_SHARE * self.seconds())
         steps = max(UPDATE_PASSES * 2 * new // self.targets_per_step, MIN_UPDATE_STEPS)
-        record = Loop(self.network, plan, self.runtime).cool_down(
-            self._stream(log, mixed), plan.learning_rate / 3, steps
-        )
+        loop = Loop(self.network, schedule, self.runtime)
+        record = loop.cool_down(self.streams(log, _mixed(is_new, replayed)), schedule.learning_rate / 3, steps)
         record.stopped_because = "the new events were learned"
         return record
 
     def state(self) -> State:
-        keys = self._keys()
-        state = {f"weight/{index}": weight.numpy() for index, weight in enumerate(self.network.weights)}
-        return state | {f"keys/{index}": table_keys for index, table_keys in keys.items()}
+        return weights_state(self.network, WEIGHTS)
 
-    def _keys(self) -> dict[int, np.ndarray]:
-        tables = {id(layer.rows): layer.keys for layer in self.network.submodules if isinstance(layer, KeyedTable)}
-        return {index: tables[id(weight)] for index, weight in enumerate(self.network.weights) if id(weight) in tables}
-
-    def _take_over(self, previous: State) -> None:
-        weights = [previous[name] for index in range(len(previous)) if (name := f"weight/{index}") in previous]
-        for index, keys in self._keys().items():
-            if f"keys/{index}" in previous:
-                weights[index] = remap_rows(weights[index], previous[f"keys/{index}"], keys)
-        if [weight.shape for weight in weights] != [tuple(weight.shape) for weight in self.network.weights]:
-            raise InputError("the config's columns are not those that the model was trained with; train it again")
-        self.network.set_weights(weights)
-
-    def _stream(self, log: TrainingData, choose: Choose) -> Iterator[Batch]:
-        """Endless passes, each batch made on a thread while the one before is in use."""
-        resolver = getattr(self.runtime.strategy, "cluster_resolver", None)
+    def streams(self, data: TrainingData, choose: Choose) -> Streams:
+        """Endless passes in a different order for each replica, each made on a thread of its own."""
+        strategy = self.runtime.strategy
+        resolver = getattr(strategy, "cluster_resolver", None)
         worker = f"{resolver.task_type}{resolver.task_id}".encode() if resolver else b""
-        rng = np.random.default_rng([self.task.options.seed, *worker])
+        replicas = len(strategy.extended.worker_devices) if strategy.num_replicas_in_sync > 1 else 1
+        ahead = 2 * COMPILED_STEPS_PER_CALL if self.runtime.compiled else self.runtime.shards
+        generators = (np.random.default_rng([self.task.options.seed, replica, *worker]) for replica in range(replicas))
+        return [_prefetched(self.passes(data, choose, rng), ahead) for rng in generators]
 
-        def passes() -> Iterator[Batch]:
-            while True:
-                made = 0
-                for chunk in log.chunks(rng):
-                    for batch in self.batches(chunk, choose(chunk, rng), rng):
-                        made += 1
-                        yield batch
-                if not made:
-                    raise InputError("no target event is left to train on")
+    def passes(self, data: TrainingData, choose: Choose, rng: np.random.Generator) -> Iterator[Batch]:
+        """Batches as tensors, for ever."""
+        while True:
+            made = 0
+            for chunk in data.chunks(rng):
+                for batch in self.batches(chunk, choose(chunk, rng), rng):
+                    made += 1
+                    with tf.device("CPU"):
+                        tensors = tf.nest.map_structure(tf.constant, batch)
+                    yield tensors
+            if not made:
+                raise InputError("no target event is left to train on")
 
-        source = passes()
-        with ThreadPoolExecutor(1) as thread:
-            coming = deque(thread.submit(next, source) for _ in range(self.runtime.shards))
-            while True:
-                coming.append(thread.submit(next, source))
-                yield coming.popleft().result()
+
+def _mixed(always: IsNew, share_of_users: float) -> Choose:
+    """Chooses the events that `always` marks, and on each pass all those of a new sample of users."""
+    return lambda chunk, rng: always(chunk) | (rng.random(len(chunk.lengths)) < share_of_users)[chunk.user]
+
+
+def _prefetched(batches: Iterator[Batch], ahead: int) -> Iterator[Batch]:
+    with ThreadPoolExecutor(1) as thread:
+        coming = deque(thread.submit(next, batches) for _ in range(ahead))
+        while True:
+            coming.append(thread.submit(next, batches))
+            yield coming.popleft().result()

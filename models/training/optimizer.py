@@ -1,32 +1,55 @@
-"""Adam with decoupled weight decay, which in a large table touches only the rows that the step used."""
-
-from typing import Any
+"""AdamW (Loshchilov and Hutter 2019), which in a large table touches only the rows that the step used."""
 
 import tensorflow as tf
 
+BETA_1, BETA_2, EPSILON = 0.9, 0.98, 1e-8
 
-class LazyAdamW(tf.keras.optimizers.legacy.Adam):
-    def __init__(self, decay: float) -> None:
-        super().__init__(learning_rate=0.0, beta_2=0.98, epsilon=1e-8)
-        self._weight_decay = decay
 
-    def _shrink(self, var: tf.Variable, apply_state: dict[Any, Any]) -> tf.Tensor:
-        return apply_state[var.device, var.dtype.base_dtype]["lr_t"] * self._weight_decay
+class LazyAdamW:
+    """Keras's own decays the moments of every row on every step, which for a large table is most of the step."""
 
-    def _resource_apply_dense(self, grad: tf.Tensor, var: tf.Variable, apply_state: dict[Any, Any]) -> tf.Operation:
-        if self._weight_decay and var.shape.rank == 2:  # biases do not decay
-            var.assign(var * (1 - self._shrink(var, apply_state)))
-        return super()._resource_apply_dense(grad, var, apply_state)
+    def __init__(self, weights: list[tf.Variable], decay: float) -> None:
+        self._weights, self._decay = weights, decay
+        self._moments = [(tf.Variable(tf.zeros(w.shape)), tf.Variable(tf.zeros(w.shape))) for w in weights]
+        self.steps = tf.Variable(0.0)
 
-    def _resource_apply_sparse(
-        self, grad: tf.Tensor, var: tf.Variable, indices: tf.Tensor, apply_state: dict[Any, Any]
-    ) -> tf.Operation:
-        known = apply_state[var.device, var.dtype.base_dtype]
-        moments = []
-        for name, beta, value in (("m", known["beta_1_t"], grad), ("v", known["beta_2_t"], tf.square(grad))):
-            slot = self.get_slot(var, name)
-            moments.append(beta * tf.gather(slot, indices) + (1 - beta) * value)
-            slot.scatter_update(tf.IndexedSlices(moments[-1], indices))
-        change = known["lr"] * moments[0] / (tf.sqrt(moments[1]) + known["epsilon"])
-        change += self._shrink(var, apply_state) * tf.gather(var, indices)
-        return tf.group(var.scatter_sub(tf.IndexedSlices(change, indices)))
+    def apply(self, gradients: list[tf.Tensor | tf.IndexedSlices], rate: tf.Tensor) -> None:
+        """Updates this replica's copy of the weights. The gradients are already summed over the replicas."""
+        self.steps.assign_add(1.0)
+        powers = BETA_1**self.steps, BETA_2**self.steps
+        for weight, moments, gradient in zip(self._weights, self._moments, gradients, strict=True):
+            if isinstance(gradient, tf.IndexedSlices):
+                self._update_rows(weight, moments, gradient, rate, powers)
+                continue
+            if self._decay and weight.shape.rank == 2:  # biases do not decay
+                weight.assign(weight * (1 - rate * self._decay))
+            tf.raw_ops.ResourceApplyAdam(
+                var=weight.handle,
+                m=moments[0].handle,
+                v=moments[1].handle,
+                beta1_power=powers[0],
+                beta2_power=powers[1],
+                lr=rate,
+                beta1=BETA_1,
+                beta2=BETA_2,
+                epsilon=EPSILON,
+                grad=gradient,
+            )
+
+    def _update_rows(
+        self,
+        weight: tf.Variable,
+        moments: tuple[tf.Variable, tf.Variable],
+        gradient: tf.IndexedSlices,
+        rate: tf.Tensor,
+        powers: tuple[tf.Tensor, tf.Tensor],
+    ) -> None:
+        rows, places = tf.unique(gradient.indices)
+        summed = tf.math.unsorted_segment_sum(gradient.values, places, tf.size(rows))
+        mean = BETA_1 * tf.gather(moments[0], rows) + (1 - BETA_1) * summed
+        variance = BETA_2 * tf.gather(moments[1], rows) + (1 - BETA_2) * tf.square(summed)
+        corrected_rate = rate * tf.sqrt(1 - powers[1]) / (1 - powers[0])
+        change = corrected_rate * mean / (tf.sqrt(variance) + EPSILON)
+        updated = tf.gather(weight, rows) * (1 - rate * self._decay) - change
+        for table, values in ((moments[0], mean), (moments[1], variance), (weight, updated)):
+            tf.raw_ops.ResourceScatterUpdate(resource=table.handle, indices=rows, updates=values)

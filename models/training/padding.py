@@ -1,17 +1,19 @@
-"""Gives every batch the same shapes, for compilers that need them. Padding has weight 0 and changes no gradient."""
+"""Fixed shapes, for compilers that need them. Padding has weight 0 and changes no gradient."""
 
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
+import tensorflow as tf
 
-from afra.models.layers.item_encoder import Batch
+Arrays = TypeVar("Arrays")
 
 
-def padded(batch: Batch, lengths: dict[str, Any]) -> Batch:
-    """Each array extended with zeros to its length in `lengths`, which is nested like the batch."""
-    return {
-        name: padded(value, lengths[name])
-        if isinstance(value, dict)
-        else np.pad(value, [(0, lengths[name] - len(value))] + [(0, 0)] * (value.ndim - 1))
-        for name, value in batch.items()
-    }
+def pad_to(arrays: Arrays, length: int) -> Arrays:
+    """An array, or each array of a NamedTuple, extended with zeros to `length` rows."""
+
+    def extended(array: np.ndarray) -> np.ndarray:
+        result = np.zeros((length, *array.shape[1:]), array.dtype)
+        result[: len(array)] = array
+        return result
+
+    return tf.nest.map_structure(extended, arrays)

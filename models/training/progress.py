@@ -9,6 +9,7 @@ from upath import UPath
 
 from afra.models.features.keys import State
 from afra.models.training.state_files import read_state, write_state
+from afra.schemas.errors import InputError
 from afra.schemas.model_card import CurvePoint
 from afra.storage.memory import trim_heap
 
@@ -28,10 +29,15 @@ class Progress:
     def checkpoint(self) -> State | None:
         if not (self._file and self._file.exists()):
             return None
+        try:
+            state = read_state(self._file)
+        except InputError:
+            logger.warning("%s: its checkpoint is damaged, so training starts afresh", self._name)
+            return None
         logger.info("%s: resuming from its checkpoint", self._name)
-        return read_state(self._file)
+        return state
 
-    def report(self, point: CurvePoint, checkpoint: Callable[[], State] | None) -> None:
+    def report(self, point: CurvePoint, checkpoint: Callable[[], State]) -> None:
         trim_heap()
         with self._writer.as_default(step=point.step):
             tf.summary.scalar("loss", point.loss)
@@ -42,6 +48,6 @@ class Progress:
             self._next_log = time.monotonic() + LOG_SECONDS
             score = "" if point.validation is None else f", validation NDCG {point.validation:.4f}"
             logger.info("%s: step %d, %.0f s, loss %.3f%s", self._name, point.step, point.seconds, point.loss, score)
-        if checkpoint and self._file and (started := time.monotonic()) >= self._next_checkpoint:
+        if self._file and (started := time.monotonic()) >= self._next_checkpoint:
             write_state(self._file, checkpoint())
             self._next_checkpoint = started + max(CHECKPOINT_SECONDS, (time.monotonic() - started) / CHECKPOINT_SHARE)

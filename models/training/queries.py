@@ -9,21 +9,26 @@ from afra.schemas.sequences import Sequences
 
 
 def queries_for(
-    chunk: Sequences, events: np.ndarray, window: int, catalogue: Catalogue, cart: np.ndarray | None = None
+    chunk: Sequences,
+    events: np.ndarray,
+    window: int,
+    catalogue: Catalogue,
+    cart: np.ndarray | None = None,
+    with_history: np.ndarray | bool = True,
 ) -> Queries:
     """A query per event, with its time and context, and the latest `window` of the user's events before its basket.
 
     `cart` is [events, any] item numbers, as `Queries` holds them.
     """
     ends = chunk.basket_start[events]
-    lengths = chunk.position[ends]
+    lengths = chunk.position[ends] * with_history
     steps_back = np.arange(min(lengths.max() + 1, window), -1, -1)
     is_real = (steps_back > 0) & (steps_back <= lengths[:, None])
     history = np.where(is_real, ends[:, None] - steps_back, 0)
     now = chunk.time[events]
     item, action = np.where(is_real, chunk.item[history], 0), np.where(is_real, chunk.action[history], 0)
     time = np.where(is_real, np.clip(chunk.time[history] - now[:, None], -MAX_AGE, 0), 0)
-    if catalogue.baskets:  # in the graph's order, with the padding first
+    if catalogue.baskets and catalogue.timed:  # in the graph's order, with the padding first
         order = np.lexsort((action[:, :-1], item[:, :-1], time[:, :-1], is_real[:, :-1]))
         for column in (item, action):
             column[:, :-1] = np.take_along_axis(column[:, :-1], order, 1)

@@ -1,16 +1,22 @@
 """The file that holds all that a model has learned."""
 
+from zipfile import BadZipFile
+
 import numpy as np
 from upath import UPath
 
 from afra.models.features.keys import State
+from afra.schemas.errors import InputError
 
 STATE = "assets.extra/state.npz"
 
 
 def read_state(path: UPath) -> State:
-    with path.open("rb") as file, np.load(file) as arrays:
-        return dict(arrays)
+    try:
+        with path.open("rb") as file, np.load(file) as arrays:
+            return dict(arrays)
+    except (FileNotFoundError, BadZipFile, EOFError, ValueError) as error:
+        raise InputError(f"{path} is missing or damaged ({error}): restore it, or train the model again") from None
 
 
 def write_state(path: UPath, state: State) -> None:

@@ -1,15 +1,23 @@
-"""One optimiser step and one validation pass, on whatever devices the runtime has."""
+"""Optimiser steps, the running average of the weights, and validation, on whatever devices the runtime has."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from afra.models.features.keys import State
 from afra.models.layers.basic import Layer
-from afra.models.layers.item_encoder import Batch
+from afra.models.layers.weights import named_weights
 from afra.models.learner import Runtime
 from afra.models.training.optimizer import LazyAdamW
+
+WARM_UP_STEPS = 30
+COMPILED_STEPS_PER_CALL = 8  # an accelerator's step is too short to wait for Python after each
+
+Batch = Any  # a network's own NamedTuple: arrays on the host, and tensors inside a step
+Streams = list[Iterator[Batch]]  # one for each of this machine's replicas
 
 
 class Network(Layer):
@@ -17,60 +25,98 @@ class Network(Layer):
         raise NotImplementedError
 
     def ranks(self, batch: Batch) -> tf.Tensor:
-        """For each prediction, how many items score at least as high as the true one, itself included."""
+        """[predictions] how many items score at least as high as the true one, itself included."""
         raise NotImplementedError
 
 
 class TrainStep:
     def __init__(self, network: Network, weight_decay: float, runtime: Runtime) -> None:
         self._network, self._runtime, self._strategy = network, runtime, runtime.strategy
-        self.replicas = self._strategy.num_replicas_in_sync
+        self.weights = named_weights(network)
+        self.steps_per_call = COMPILED_STEPS_PER_CALL if runtime.compiled else 1
         with self._strategy.scope():
-            self._optimizer = LazyAdamW(weight_decay)
-            self._rate = self._optimizer.learning_rate
-            # Made here, they spare the step a second trace.
-            self._optimizer._create_all_weights(network.trainable_weights)
-        self._step: Any = None
+            self._optimizer = LazyAdamW(list(self.weights.values()), weight_decay)
+            self.averages = {name: tf.Variable(weight.numpy()) for name, weight in self.weights.items()}
+        # A TPU compiles whatever it is given to run.
+        ask_for_xla = runtime.compiled and not isinstance(self._strategy, tf.distribute.TPUStrategy)
+        self.update = tf.function(self._update, jit_compile=True, autograph=False) if ask_for_xla else self._update
+        self._average = tf.function(self._distributed_average, autograph=False)
+        self._steps: Any = None
         self._ranks: Any = None
 
-    def step(self, batches: Iterator[Batch], rate: float, seconds: float) -> tuple[float, float]:
-        """The loss, and the workers' mean of `seconds`, on which they all decide alike."""
-        fed = self._strategy.experimental_distribute_values_from_function(
-            lambda _: tf.nest.map_structure(
-                tf.constant, ([next(batches) for _ in range(self._runtime.shards)], np.float32(seconds))
-            )
-        )
-        if self._step is None:
-            plain = self.replicas == 1 and not self._runtime.compiled
-            signature = [_loose_specs(fed), tf.TensorSpec([])] if plain else None
-            self._step = tf.function(self._distributed_step, signature, autograph=False, reduce_retracing=True)
-        loss, agreed = self._step(fed, tf.constant(rate, tf.float32)).numpy()
+    def run(self, streams: Streams, rate: float, seconds: float) -> tuple[float, float]:
+        """Takes `steps_per_call` steps. Gives their loss, and the workers' mean of `seconds`, on which all decide."""
+        fed = self.feed(streams, seconds)
+        if self._steps is None:
+            shapes_vary, alone = not self._runtime.compiled, self._strategy.num_replicas_in_sync == 1
+            signature = [*loose_specs(fed), tf.TensorSpec([])] if shapes_vary and alone else None
+            self._steps = tf.function(self.distributed_steps, signature, autograph=False, reduce_retracing=shapes_vary)
+        loss, agreed = self._steps(*fed, tf.constant(rate, tf.float32)).numpy()
         return float(loss), float(agreed)
+
+    def feed(self, streams: Streams, seconds: float) -> tuple[list[list[Batch]], tf.Tensor]:
+        """One call's batches, by step and shard, and `seconds`, with a value for each replica."""
+
+        def of_replica(context: tf.distribute.experimental.ValueContext) -> Any:
+            stream = streams[context.replica_id_in_sync_group % len(streams)]
+            steps = [[next(stream) for _ in range(self._runtime.shards)] for _ in range(self.steps_per_call)]
+            return steps, tf.constant(seconds, tf.float32)
+
+        return self._strategy.experimental_distribute_values_from_function(of_replica)
+
+    def distributed_steps(self, steps: list[list[Batch]], seconds: tf.Tensor, rate: tf.Tensor) -> tf.Tensor:
+        losses = [self._mean(self._strategy.run(self.update, (shards, rate))) for shards in steps]
+        return tf.stack([tf.reduce_mean(losses), self._mean(seconds)])
+
+    def update_average(self, share: float) -> None:
+        """Moves each average this share of the way to its weight: Polyak averaging, on the device."""
+        self._average(tf.constant(share, tf.float32))
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """Within this, the network has the averaged weights."""
+        current = values_of(self.weights)
+        assign(self.weights, self.averages)
+        yield
+        assign(self.weights, current)
 
     def validate(self, batches: list[Batch]) -> float:
         if self._ranks is None:
-            self._ranks = tf.function(self._network.ranks, [_loose_specs(batches[0])], autograph=False)
+            self._ranks = tf.function(self._network.ranks, [loose_specs(batches[0])], autograph=False)
         score = tf.constant(whole_ndcg(np.concatenate([self._ranks(batch) for batch in batches])), tf.float32)
         # Workers must stop at the same step, even if their arithmetic differs in the last digit.
-        each = self._strategy.experimental_distribute_values_from_function(lambda _: score)
-        return float(self._strategy.reduce("MEAN", each, axis=None))
+        return float(self._mean(self._strategy.experimental_distribute_values_from_function(lambda _: score)))
 
-    def _distributed_step(self, fed: tuple[list[Batch], tf.Tensor], rate: tf.Tensor) -> tf.Tensor:
-        self._rate.assign(rate)
-        return self._strategy.reduce("MEAN", self._strategy.run(self._replica_step, fed), axis=None)
-
-    def _replica_step(self, shards: list[Batch], seconds: tf.Tensor) -> tf.Tensor:
-        gradients_of = self._gradients
-        if self._runtime.compiled:
-            gradients_of = tf.function(gradients_of, jit_compile=True, autograph=False)
-        loss, gradients = gradients_of(shards)
-        self._optimizer.apply_gradients(zip(gradients, self._network.trainable_weights, strict=True))
-        return tf.stack([loss, seconds])
-
-    def _gradients(self, shards: list[Batch]) -> tuple[tf.Tensor, list[tf.Tensor]]:
+    def _update(self, shards: list[Batch], rate: tf.Tensor) -> tf.Tensor:
+        """One replica's whole step: the loss, its gradients, their sum over the replicas, and the optimiser."""
         with tf.GradientTape() as tape:
             loss = tf.add_n([self._network.loss(batch) for batch in shards]) / len(shards)
-        return loss, tape.gradient(loss, self._network.trainable_weights, unconnected_gradients="zero")
+        gradients = tape.gradient(loss, list(self.weights.values()), unconnected_gradients="zero")
+        if self._runtime.compiled:  # updating single rows needs shapes that vary
+            gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]
+        if self._strategy.num_replicas_in_sync > 1:
+            gradients = tf.distribute.get_replica_context().all_reduce("SUM", gradients)
+        self._optimizer.apply(gradients, rate * tf.minimum((self._optimizer.steps + 1) / WARM_UP_STEPS, 1.0))
+        return loss
+
+    def _distributed_average(self, share: tf.Tensor) -> None:
+        def on_replica(share: tf.Tensor) -> None:
+            for name, average in self.averages.items():
+                average.assign_add(share * (self.weights[name] - average))
+
+        self._strategy.run(on_replica, (share,))
+
+    def _mean(self, per_replica: Any) -> tf.Tensor:
+        return self._strategy.reduce("MEAN", per_replica, axis=None)
+
+
+def values_of(variables: dict[str, tf.Variable]) -> State:
+    return {name: variable.numpy() for name, variable in variables.items()}
+
+
+def assign(variables: dict[str, tf.Variable], values: dict[str, Any]) -> None:
+    for name, variable in variables.items():
+        variable.assign(tf.convert_to_tensor(values[name]))
 
 
 def whole_ndcg(ranks: np.ndarray) -> np.ndarray:
@@ -78,5 +124,6 @@ def whole_ndcg(ranks: np.ndarray) -> np.ndarray:
     return np.mean(1 / np.log2(1 + ranks), -1)
 
 
-def _loose_specs(arrays: Any) -> Any:
-    return tf.nest.map_structure(lambda array: tf.TensorSpec([None] * array.ndim, array.dtype), arrays)
+def loose_specs(arrays: Any) -> Any:
+    """A signature that takes arrays like these in any size, so that a function is traced once."""
+    return tf.nest.map_structure(lambda array: tf.TensorSpec([None] * len(array.shape), array.dtype), arrays)

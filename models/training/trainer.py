@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pkgutil import resolve_name
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -12,8 +13,11 @@ from upath import UPath
 
 from afra.data.sequences.records import read_blocks
 from afra.models.features.interaction_stats import InteractionStats
+from afra.models.features.item_features import feature_columns, with_features
+from afra.models.features.keys import State
 from afra.models.features.training_data import TrainingData
 from afra.models.learner import Learner, Runtime, Task
+from afra.models.training import format_1
 from afra.models.training.hardware import detect_runtime, is_chief
 from afra.models.training.progress import Progress
 from afra.models.training.state_files import STATE, read_state, write_state
@@ -28,6 +32,7 @@ from afra.schemas.sequences import Part, Sequences
 
 # Options that may change under a warm start.
 _NOT_SHAPING = ("max_seconds", "max_steps", "seed", "warm_start", "half_life_days")
+TRAINED_FOR = "trained_for"  # in the card's settings
 
 logger = logging.getLogger(__name__)
 
@@ -62,18 +67,45 @@ def catch_up(config: Config, name: str, dataset: Dataset, evaluated: UPath, dest
     """The evaluated model, after a short run on the held-out events and their new items."""
     task, log = _task_and_log(config, name, dataset, dataset.catalogue, Part.TEST)
     runtime = detect_runtime()
-    learner = learner_class(task.options)(task, read_state(evaluated / STATE), runtime)
+    learner = learner_class(task.options)(task, _stored_state(evaluated, task.catalogue), runtime)
     learner.update(log, lambda chunk: chunk.part != Part.TRAIN)
     return _finish(learner, name, read_card(evaluated).training, destination if is_chief(runtime.strategy) else None)
 
 
 def restore(config: Config, catalogue: Catalogue, model: UPath) -> Learner:
     """The model in a folder, unchanged, over this catalogue's items, features and stock, and on the CPU."""
-    card, state = read_card(model), read_state(model / STATE)
+    card = read_card(model)
     if (card.entities, card.context) != (catalogue.names, list(catalogue.context)):
         raise InputError(f"{card.name} was trained with other entities or context columns; train it again")
+    if (columns := card.settings.get(TRAINED_FOR, {}).get("columns")) is not None:
+        if missing := sorted(set(columns) - set(feature_columns(catalogue))):
+            raise InputError(f"{card.name} was trained with the column `{missing[0]}`, which is gone; train it again")
+        catalogue = with_features(catalogue, columns)
+    state = _stored_state(model, catalogue)
     task = Task(catalogue, config.recommend, _options_of(card), InteractionStats.restore(state, catalogue))
     return learner_class(task.options)(task, state, Runtime())
+
+
+def trained_for(task: Task) -> dict[str, Any]:
+    """What a model's weights depend on beside its options. A warm start needs all of it unchanged."""
+    catalogue, recommend = task.catalogue, task.recommend
+    return {
+        "entities": catalogue.names,
+        "context": list(catalogue.context),
+        "columns": sorted(feature_columns(catalogue)),
+        "vectors": [entity.name for entity in catalogue.entities if entity.has("vector")],
+        "members": [entity.member_entity for entity in catalogue.entities],
+        "baskets": catalogue.baskets,
+        "seen": recommend.seen,
+        "actions": sorted(recommend.actions or ()),
+        "negative_actions": sorted(recommend.negative_actions or ()),
+        "category": recommend.category,
+    }
+
+
+def _stored_state(model: UPath, catalogue: Catalogue) -> State:
+    state = read_state(model / STATE)
+    return format_1.migrate(state, model, catalogue) if read_card(model).format_version == 1 else state
 
 
 def learner_class(options: ModelOptions) -> type[Learner]:
@@ -111,14 +143,16 @@ def _warm_learner(task: Task, runtime: Runtime, models: Sequence[UPath]) -> tupl
     """A learner that starts from the first usable model, and the time up to which that model has learned."""
     if not (getattr(task.options, "warm_start", False) and models and task.catalogue.timed):
         return None
-    wanted = msgspec.structs.asdict(task.options).keys() - set(_NOT_SHAPING)
+    wanted, today = msgspec.structs.asdict(task.options).keys() - set(_NOT_SHAPING), trained_for(task)
     for model in models:
         card = read_card(model)
-        earlier = _options_of(card)
+        earlier, earlier_task = _options_of(card), card.settings.get(TRAINED_FOR) or format_1.trained_for(card)
         same = all(getattr(earlier, key, None) == getattr(task.options, key) for key in wanted)
+        same = same and all(today[key] == value for key, value in earlier_task.items())
         if same and card.learned_until is not None and card.learned_until <= task.stats.last_time:
             try:
-                return learner_class(task.options)(task, read_state(model / STATE), runtime), card.learned_until
+                state = _stored_state(model, task.catalogue)
+                return learner_class(task.options)(task, state, runtime), card.learned_until
             except InputError:
                 break
     logger.info("starting cold: no served model has the same settings and columns and has seen no test event")
@@ -136,7 +170,7 @@ def _finish(
         context=list(task.catalogue.context),
         filters=task.catalogue.target.columns("categorical"),
         options=msgspec.to_builtins(task.options),
-        settings=learner.settings(),
+        settings=learner.settings() | {TRAINED_FOR: trained_for(task)},
         learned_until=task.stats.last_time if task.catalogue.timed else None,
         leave_last=leave_last,
         training=training,

@@ -1,182 +1,221 @@
-"""Turns rows of events into the arrays of one step: numbers only, and only the items that the step touches."""
+"""The arrays of one training step. They hold item numbers and little else: the device embeds and masks."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from afra.models.layers.item_encoder import Batch, Numbering
+from afra.models.layers.basic import MASK_VALUE
 from afra.models.learner import Runtime, Task
-from afra.models.objectives.negative_sampler import Negatives
+from afra.models.objectives.labels import Labels
+from afra.models.objectives.negative_sampler import NegativeSampler
 from afra.models.scorer import MAX_AGE
-from afra.models.training.packing import MAX_POSITIONS, Rows, by_history, packed, spans, windows
-from afra.models.training.padding import padded
-from afra.models.transformer.age_curve import SLOT
-from afra.models.transformer.blocks import HIDDEN
-from afra.models.transformer.events import WEEK
-from afra.models.transformer.network import TransformerNetwork
-from afra.models.transformer.prior import Prior
-from afra.models.transformer.settings import Settings
+from afra.models.training.packing import PADDING, Rows, by_history_length, packed_rows, request_rows, user_rows
+from afra.models.training.padding import pad_to
+from afra.models.transformer.events import WEEK, EventRows, Questions
+from afra.models.transformer.terms.term import SLOT
+from afra.schemas.config.models import TransformerSettings
 from afra.schemas.sequences import DAY, Sequences
 
-MASKED_SHARE = 0.3
-MAX_SKIPPED = 512  # of a user's latest items
+MASKED_SHARE = 0.3  # of the labels, in masked training
+STRANGER_EVERY = 10  # one basket in so many is predicted without its history, as for a stranger's cart
+MAX_EARLIER = 512  # of a user's items before a row
+MAX_COLUMNS = {False: 16_384, True: 262_144}  # in one batch however rare labels are, on a CPU and compiled
+MIN_SHARED_NEGATIVES = 512  # fewer are better drawn for each prediction
 VALIDATION_ITEMS = 20_000
 VALIDATION_ROWS = 512
 
 
+class Targets(NamedTuple):
+    """Each is [predictions]."""
+
+    item: np.ndarray
+    slot: np.ndarray  # when it happened
+    weight: np.ndarray  # in the loss; 0 for padding
+
+
+class Negatives(NamedTuple):
+    """Shared by the batch, [negatives], and then ending with padding. Or listed, [predictions, 1 + negatives], and
+    then starting with the true item."""
+
+    item: np.ndarray
+    correction: np.ndarray  # logQ, which is added to the score; MASK_VALUE for padding
+
+
+class Batch(NamedTuple):
+    rows: EventRows
+    earlier: np.ndarray  # [rows, any] with `skip_seen`, the items that a row's first user had before the row
+    questions: Questions
+    targets: Targets
+    negatives: Negatives
+
+
+def shares_negatives(settings: TransformerSettings) -> bool:
+    """Whether one matrix product scores every prediction against the same items."""
+    many = settings.negatives >= MIN_SHARED_NEGATIVES and settings.negatives_from != "category"
+    return settings.loss == "softmax" or (settings.loss == "sampled_softmax" and many)
+
+
+def training_tail(settings: TransformerSettings) -> int | None:
+    """How many of a training row's last columns can hold a prediction; None for all."""
+    whole = settings.sequences_per_step or settings.training == "masked" or not settings.overlap
+    return None if whole else settings.length - settings.overlap
+
+
 class Batcher:
-    def __init__(self, settings: Settings, task: Task, network: TransformerNetwork, prior: Prior, runtime: Runtime):
-        self._settings, self._task, self._network, self._prior = settings, task, network, prior
-        self._fixed, self._targets = runtime.compiled, settings.targets_per_step // runtime.shards
-        self._sequences = (settings.sequences_per_step or 0) // runtime.shards
-        self.allowed = np.ones(task.catalogue.size, bool)
-        if settings.skip_unavailable:
-            task.of_targets(self.allowed)[:] = task.catalogue.target.available
-        self._negatives = Negatives(task, settings.negatives_from, self.allowed)
-        self._born = np.append(0, task.stats.release_times(task.catalogue))
-        self._outputs, self._inputs = Numbering(task.catalogue.size), Numbering(task.catalogue.size)
-        self._max_rows = self._sequences or min(MAX_POSITIONS, 3 * self._targets) // settings.length + 1
+    def __init__(self, settings: TransformerSettings, task: Task, runtime: Runtime) -> None:
+        self._settings, self._stats, self._compiled = settings, task.stats, runtime.compiled
+        self._targets_per_batch = settings.targets_per_step // runtime.shards
+        self._users_per_batch = (settings.sequences_per_step or 0) // runtime.shards
+        self.labels = Labels(task.catalogue, settings.target_action, settings.skip_unavailable)
+        counts = task.stats.events if settings.target_action else task.stats.targets
+        self._sampler = NegativeSampler(task, settings.negatives_from, counts * self.labels.allowed)
+        self._released = np.append(0, task.stats.release_times(task.catalogue))
+        self._fixed_rows = self._users_per_batch
 
-    def training(self, chunk: Sequences, wanted: np.ndarray, rng: np.random.Generator) -> Iterator[Batch]:
-        settings = self._settings
-        if settings.shuffle:
-            order = np.argsort(chunk.user + rng.random(len(chunk)))
-            chunk = replace(chunk, item=chunk.item[order], action=chunk.action[order], context=chunk.context[order])
-            wanted = wanted[order]
-        for rows in self._rows(chunk, wanted, rng):
-            if settings.training == "masked":
-                rows = rows._replace(wanted=rows.wanted & (rng.random(rows.wanted.shape) < MASKED_SHARE))
-            parts = range(0, len(rows.event), self._max_rows) if self._fixed else [None]
-            for part in (rows if at is None else Rows(*(a[at : at + self._max_rows] for a in rows)) for at in parts):
-                if part.wanted.any():
-                    yield self._training_batch(chunk, part, rng)
+    def training(self, chunk: Sequences, chosen: np.ndarray, rng: np.random.Generator) -> Iterator[Batch]:
+        """One shuffled pass over the labels among the chosen events."""
+        chunk, wanted = self._shuffled(chunk, chosen & self.labels.choose(chunk, rng), rng)
+        for rows in self._user_rows(chunk, wanted, rng) if self._users_per_batch else self._packed(chunk, wanted, rng):
+            if self._settings.training == "masked":
+                rows = rows._replace(loss_mask=rows.loss_mask & (rng.random(rows.loss_mask.shape) < MASKED_SHARE))
+            if rows.loss_mask.any():
+                batch = self._batch(chunk, rows, training_tail(self._settings), rng)
+                yield self._padded(batch) if self._compiled else batch
 
-    def validation(self, chunk: Sequences, cases: np.ndarray) -> Iterator[tuple[Batch, Numbering]]:
-        """Each batch, and the numbering of its items, which holds until the next is drawn."""
-        items = self._negatives.items
-        shared = np.sort(items[np.argsort(-self._task.stats.targets[items], kind="stable")[:VALIDATION_ITEMS]])
-        for group in by_history(chunk, cases, VALIDATION_ROWS):
-            rows = windows(chunk, group, self._settings.length)
-            yield self._described(self._batch(chunk, rows, shared, 1, None), None), self._outputs
+    def validation(self, chunk: Sequences, cases: np.ndarray) -> list[Batch]:
+        """Each case as a request would ask it, against the most popular items."""
+        groups = by_history_length(chunk, cases, VALIDATION_ROWS)
+        return [self._batch(chunk, request_rows(chunk, group, self._settings.length), 1, None) for group in groups]
 
-    def _rows(self, chunk: Sequences, wanted: np.ndarray, rng: np.random.Generator) -> Iterator[Rows]:
-        settings = self._settings
-        if not self._sequences:
-            yield from packed(chunk, wanted, settings.length, settings.overlap, self._targets, rng)
-            return
-        ends = chunk.starts + chunk.lengths - 1
-        latest = wanted & (ends[chunk.user] - np.arange(len(chunk)) < settings.length)
-        groups = by_history(chunk, rng.permutation(ends[np.unique(chunk.user[latest])]), self._sequences)
+    def _shuffled(self, chunk: Sequences, wanted: np.ndarray, rng: np.random.Generator) -> tuple[Sequences, np.ndarray]:
+        """A new order for the events whose order says nothing: those of a basket, or with `shuffle` of a user."""
+        if not (self._settings.shuffle or self._settings.baskets):
+            return chunk, wanted
+        group = chunk.user if self._settings.shuffle else chunk.basket_start
+        order = np.argsort(group + rng.random(len(chunk)), kind="stable")
+        moved = {name: getattr(chunk, name)[order] for name in ("entity", "item", "action", "context", "target")}
+        return replace(chunk, **moved), wanted[order]
+
+    def _packed(self, chunk: Sequences, wanted: np.ndarray, rng: np.random.Generator) -> Iterator[Rows]:
+        length, overlap = self._settings.length, self._settings.overlap
+        max_rows = max(MAX_COLUMNS[self._compiled] // length, 1)
+        for rows in packed_rows(chunk, wanted, length, overlap, self._targets_per_batch, max_rows, rng):
+            if self._compiled:
+                # The first batch sets the shape. Rows come in random order, so the rare surplus can be left out.
+                self._fixed_rows = self._fixed_rows or int(1.05 * len(rows.event)) + 2
+                rows = Rows(*(array[: self._fixed_rows] for array in rows))
+                fits = np.cumsum(rows.loss_mask).reshape(rows.loss_mask.shape) <= self._fixed_predictions
+                rows = rows._replace(loss_mask=rows.loss_mask & fits)
+            yield rows
+
+    def _user_rows(self, chunk: Sequences, wanted: np.ndarray, rng: np.random.Generator) -> Iterator[Rows]:
+        """The papers' way: a row for each user's latest events."""
+        length, ends = self._settings.length, chunk.starts + chunk.lengths - 1
+        in_row = wanted & (ends[chunk.user] - np.arange(len(chunk)) < length)
+        groups = by_history_length(chunk, rng.permutation(ends[np.unique(chunk.user[in_row])]), self._users_per_batch)
         for index in rng.permutation(len(groups)):
-            rows = windows(chunk, groups[index], settings.length, wanted)
-            margin = [(0, 0), (settings.length + 1 - rows.event.shape[1] if self._fixed else 0, 0)]
-            yield Rows(np.pad(rows.event, margin, constant_values=-1), *(np.pad(array, margin) for array in rows[1:]))
+            event, *others = user_rows(chunk, groups[index], length, wanted)
+            margin = [(0, 0), (length + 1 - event.shape[1] if self._compiled else 0, 0)]
+            yield Rows(np.pad(event, margin, constant_values=PADDING), *(np.pad(array, margin) for array in others))
 
-    def _training_batch(self, chunk: Sequences, rows: Rows, rng: np.random.Generator) -> Batch:
-        settings, negatives = self._settings, self._negatives
-        shared, stands_for = negatives.items[:0], np.zeros(1, np.float32)
-        if settings.loss == "softmax":
-            shared = negatives.items
-        elif settings.shares_negatives:
-            shared, stands_for = negatives.shared(settings.negatives, rng)
-        batch = self._batch(chunk, rows, shared, self._network.training_tail, rng)
-        batch["bias"] += stands_for
-        if self._sequences:
-            # Batches are of like length, and a prediction should weigh the same in each.
-            batch["weight"][:] = self._task.stats.sequences / self._task.stats.targets.sum() / self._sequences
-        if not settings.shares_negatives:
-            labels = self._outputs.items[batch["label"]]
-            choices = np.column_stack([labels, negatives.for_each(labels, settings.negatives, rng)])
-            batch |= {"choices": self._outputs.add(choices), "chance": negatives.chance[choices]}
-        batch = self._described(batch, rng)
-        return self._padded(batch) if self._fixed else batch
-
-    def _batch(
-        self, chunk: Sequences, rows: Rows, shared: np.ndarray, tail: int | None, rng: np.random.Generator | None
-    ) -> Batch:
-        settings, stats = self._settings, self._task.stats
-
-        def given(*shape: int) -> np.ndarray:
-            return np.ones(shape, bool) if rng is None else rng.random(shape) >= settings.missing_inputs
-
+    def _batch(self, chunk: Sequences, rows: Rows, tail: int | None, rng: np.random.Generator | None) -> Batch:
+        """Without `rng` it is for validation, and nothing is withheld or sampled."""
         length = rows.event.shape[1] - 1
-        row, column = np.nonzero(rows.wanted)
-        event, real = rows.event[row, column], rows.event >= 0
-        items = np.where(real, chunk.item[rows.event], 0)
-        context = chunk.context[rows.event[:, -1] if settings.context == "prefix" else event]
-        reference = np.maximum(chunk.time[rows.event[:, -1]], stats.last_time)  # a validation case may lie later
-        self._outputs.restart(shared)
-        events = {
-            "item": self._outputs.add(items),
-            "action": np.where(given(len(items), 1), chunk.action[rows.event], 0),
-            "time": np.clip(chunk.time[rows.event] - reference[:, None], -MAX_AGE, 0),
-            "reach": rows.reach,
-            "position": chunk.position[rows.event],
-            "week_second": reference % WEEK,
-            "predicted": row * (tail or length) + column - 1 - (length - (tail or length)),
-            "context": np.where(given(*context.shape), context, 0),
-            "age": (chunk.time[event] - self._born[chunk.item[event]]) // DAY,
-        }
-        # How far back a prediction's own items are hidden among the shared ones.
-        back = np.zeros_like(event)
-        if settings.skip_seen:
-            back = np.minimum(chunk.position[event], MAX_SKIPPED)
-        elif settings.repeats:
-            back = np.minimum(rows.reach[row, column], column)
-        places = self._outputs.find(chunk.item[spans(event - back, back + 1)])
-        owners, among = (
-            np.repeat(np.arange(len(event), dtype=np.int32), back + 1),
-            (places >= 0) & (places < len(shared)),
+        tail = tail or length
+        row, column = np.nonzero(rows.loss_mask)
+        events = rows.event[row, column]
+        items, times, context = chunk.item[events], chunk.time[events], chunk.context[events]
+        questions = Questions(
+            place=(row * tail + column - 1 - (length - tail)).astype(np.int32),
+            context=np.where(self._is_given(context.shape, rng), context, 0).astype(np.int32),
+            target_action=self.labels.target_actions(chunk, events, rng)[:, None],
+            item_age=((times - self._released[items]) // DAY).astype(np.int32),
         )
-        skip = np.column_stack([owners[among], places[among]])
-        batch = {
-            "events": {name: array.astype(np.int32) for name, array in events.items()} | {"timed": given(len(items))},
-            "label": self._outputs.find(chunk.item[event]),
-            "weight": np.full(len(event), 1 / len(event), np.float32),
-            "bias": self._prior.popularity[shared],
-            "skip": skip,
-        }
-        if settings.age_curve:
-            slots, moment = np.unique(chunk.time[event] // SLOT, return_inverse=True)
-            batch |= {"curve": self._prior.curve, "slots": slots.astype(np.int32), "moment": moment.astype(np.int32)}
-        if self._network.inputs is not None:
-            self._inputs.restart(shared[:0])
-            batch["input_item"] = self._inputs.add(items[:, self._network.encoder.inputs_cut])
-        return batch
+        weight = 1 / len(events)
+        if self._users_per_batch:  # batches are of like length, and a prediction should weigh the same in each
+            weight = self._stats.sequences / self._stats.targets.sum() / self._users_per_batch
+        targets = Targets(items, (times // SLOT).astype(np.int32), np.full(len(events), weight, np.float32))
+        return Batch(
+            self._event_rows(chunk, rows, rng),
+            self._earlier(chunk, rows),
+            questions,
+            targets,
+            self._negatives(items, rng),
+        )
 
-    def _described(self, batch: Batch, rng: np.random.Generator | None) -> Batch:
-        items, dropout = self._outputs.items, self._settings.id_dropout
-        without_id = rng.random(len(items)) < dropout if rng is not None and dropout else None
-        batch |= {"prior": self._prior.popularity[items], "outputs": self._network.outputs.describe(items, without_id)}
-        if self._settings.age_curve:
-            batch["born"] = self._prior.born[items]
-        if self._network.inputs is not None:
-            batch["inputs"] = self._network.inputs.describe(self._inputs.items)
-        return batch
+    def _event_rows(self, chunk: Sequences, rows: Rows, rng: np.random.Generator | None) -> EventRows:
+        event, count = rows.event, len(rows.event)
+        times, context = chunk.time[event], chunk.context[event[:, -1]]
+        reference = np.maximum(times[:, -1], self._stats.last_time)  # a validation case may lie after the log's end
+        history_length, position, same_basket = rows.history_length, chunk.position[event], np.zeros(event.shape, bool)
+        if self._settings.baskets and rng is not None:
+            place_in_basket = np.where(event != PADDING, event - chunk.basket_start[event], 0)
+            as_stranger = _of_some_baskets(chunk, event, rng)
+            history_length = np.where(as_stranger, np.minimum(history_length, place_in_basket), history_length)
+            position = np.where(as_stranger, place_in_basket, position)
+        if self._settings.baskets:
+            basket = chunk.basket_start[event]
+            same_basket[:, 1:] = (basket[:, 1:] == basket[:, :-1]) & (history_length[:, 1:] > 0)
+        return EventRows(
+            item=np.where(event != PADDING, chunk.item[event], 0).astype(np.int32),
+            action=np.where(self._is_given((count, 1), rng), chunk.action[event], 0).astype(np.int32),
+            time=np.clip(times - reference[:, None], -MAX_AGE, 0).astype(np.int32),
+            history_length=history_length.astype(np.int32),
+            position=position.astype(np.int32),
+            same_basket=same_basket,
+            timed=self._is_given((count,), rng),
+            week_second=(reference % WEEK).astype(np.int32),
+            context=np.where(self._is_given(context.shape, rng), context, 0).astype(np.int32),
+        )
+
+    def _is_given(self, shape: tuple[int, ...], rng: np.random.Generator | None) -> np.ndarray:
+        """Times, actions and context are withheld now and then, since a request may lack them."""
+        return np.ones(shape, bool) if rng is None else rng.random(shape) >= self._settings.missing_inputs
+
+    def _earlier(self, chunk: Sequences, rows: Rows) -> np.ndarray:
+        first = rows.event[:, :1]
+        before = np.where(first != PADDING, chunk.position[first], 0)
+        count = MAX_EARLIER if self._compiled else min(before.max(), MAX_EARLIER)
+        steps_back = np.arange(1, 1 + count * self._settings.skip_seen)
+        return np.where(steps_back <= before, chunk.item[np.maximum(first - steps_back, 0)], 0).astype(np.int32)
+
+    def _negatives(self, true_items: np.ndarray, rng: np.random.Generator | None) -> Negatives:
+        settings, sampler = self._settings, self._sampler
+        if rng is not None and not shares_negatives(settings):
+            items = np.column_stack([true_items, sampler.for_each(true_items, settings.negatives, rng)])
+            return Negatives(items, -np.log(np.maximum(sampler.sampling_probability[items], np.float32(1e-9))))
+        items, correction = sampler.items, np.float32(0)
+        if rng is None:
+            items = items[np.argsort(-self._stats.targets[items], kind="stable")[:VALIDATION_ITEMS]]
+        elif settings.loss == "sampled_softmax":
+            items, correction = sampler.shared(settings.negatives, rng)  # type: ignore[assignment]
+        size = len(items)
+        if self._compiled and rng is not None and settings.loss == "sampled_softmax":
+            size = settings.negatives
+        corrections = np.full(size + 1, MASK_VALUE, np.float32)
+        corrections[: len(items)] = correction
+        return Negatives(pad_to(items, size + 1), corrections)
+
+    @property
+    def _fixed_predictions(self) -> int:
+        if self._users_per_batch:
+            return self._fixed_rows * self._settings.length
+        stride = self._settings.length - self._settings.overlap
+        return min(self._fixed_rows * stride, int(1.1 * self._targets_per_batch) + stride)
 
     def _padded(self, batch: Batch) -> Batch:
-        """Pads to the most that any batch can hold."""
-        settings, rows, network = self._settings, self._max_rows, self._network
-        predictions, positions = rows * settings.length, rows * (settings.length + 1)
-        listed = 0 if settings.shares_negatives else predictions * settings.negatives
-        shared = len(self._negatives.items) if settings.loss == "softmax" else settings.negatives * (not listed)
-        items = min(shared + listed + positions, self._task.catalogue.size + shared)
-        skips = predictions * (1 + (MAX_SKIPPED if settings.skip_seen else settings.length * settings.repeats))
-        batch["bias"] = np.pad(batch["bias"], (0, shared - len(batch["bias"])), constant_values=HIDDEN)
-        # A pair may be skipped twice, so the list is filled up with copies.
-        batch["skip"] = np.resize(batch["skip"], (skips if shared else 0, 2))
-        per_prediction = ["predicted", "age", *(["context"] if settings.context != "prefix" else [])]
-        lengths = {
-            **dict.fromkeys(("label", "weight", "choices", "chance", "slots", "moment"), predictions),
-            "skip": len(batch["skip"]),
-            "events": dict.fromkeys(batch["events"], rows) | dict.fromkeys(per_prediction, predictions),
-            "bias": shared,
-            "prior": items,
-            "born": items,
-            "curve": len(self._prior.curve),
-            "outputs": network.outputs.largest(items),
-            "input_item": rows,
-            "inputs": network.inputs and network.inputs.largest(positions),
-        }
-        return padded(batch, lengths)
+        rows, earlier = pad_to((batch.rows, batch.earlier), self._fixed_rows)
+        questions, targets = pad_to((batch.questions, batch.targets), self._fixed_predictions)
+        negatives = batch.negatives
+        if not shares_negatives(self._settings):
+            negatives = pad_to(negatives, self._fixed_predictions)
+        return Batch(rows, earlier, questions, targets, negatives)
+
+
+def _of_some_baskets(chunk: Sequences, events: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Marks the events of a random few of the baskets that hold several."""
+    start = chunk.basket_start[events]
+    has_several = chunk.basket_start[(start + 1) % len(chunk)] == start
+    return has_several & (start % STRANGER_EVERY == rng.integers(STRANGER_EVERY))

@@ -1,35 +1,18 @@
-"""Attention and feed-forward parts, in the two styles that the kinds use."""
+"""A transformer block, in two styles.
 
-import numpy as np
+`standard` is the original's (Vaswani and others 2017): layer norm after each sum, and a ReLU feed-forward part.
+`gated` takes the RMS norm of each part's input, and has a ReGLU feed-forward part (Shazeer 2020).
+"""
+
 import tensorflow as tf
 
 from afra.models.layers.basic import Layer, LayerNorm, Linear, dropout, last, rms_norm
-from afra.models.transformer.settings import Settings
-
-HIDDEN = -1e4  # added to a score, it takes the pair out of a softmax
-
-
-class DistanceBias(Layer):
-    """A learned score per head for each distance between two events. It starts as a decay, of another rate per head."""
-
-    def __init__(self, heads: int, length: int, both_ways: bool = False) -> None:
-        super().__init__()
-        self._length, self._both_ways = length, both_ways
-        distances = np.abs(np.arange(1 - length if both_ways else 0, length))
-        decay = -np.linspace(1.5, 0.5, heads) * np.log1p(distances)[:, None]
-        self.scores = self.add_weight("scores", (decay.size,), initializer=tf.constant_initializer(decay))
-        self._shape = decay.shape  # the weight is flat, so that it does not decay
-
-    def call(self, distance: tf.Tensor) -> tf.Tensor:
-        """[queries, keys] to [heads, queries, keys]."""
-        index = distance + self._length - 1 if self._both_ways else tf.maximum(distance, 0)
-        return tf.transpose(tf.gather(tf.reshape(self.scores, self._shape), index), [2, 0, 1])
+from afra.models.transformer.positions import DistanceBias
+from afra.schemas.config.models import TransformerSettings
 
 
 class Residual(Layer):
-    """Gated blocks normalise a part's input. Standard ones, as in the original transformer, the sum."""
-
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: TransformerSettings) -> None:
         super().__init__()
         self._dropout = settings.dropout
         self.norm = LayerNorm(settings.width) if settings.block == "standard" else None
@@ -43,17 +26,20 @@ class Residual(Layer):
 
 
 class Attention(Residual):
-    def __init__(self, settings: Settings, half: bool) -> None:
+    """Multi-head self-attention."""
+
+    def __init__(self, settings: TransformerSettings, distance: DistanceBias | None, half: bool) -> None:
         super().__init__(settings)
         self._heads, self._width = settings.heads, settings.width
         self.project = Linear(self._width, 3 * self._width, half)
         self.merge = Linear(self._width, self._width, half, gain=0.5)
-        self.distance = None
-        if settings.positions == "relative":
-            self.distance = DistanceBias(self._heads, settings.length, settings.training == "masked")
+        self.distance = distance
 
     def call(self, x: tf.Tensor, mask: tf.Tensor, distance: tf.Tensor, tail: int | None, training: bool) -> tf.Tensor:
-        """x: [rows * keys, width]; mask: [rows, 1, queries, keys]. The queries are the last `tail` of each row."""
+        """[rows * queries, width] from x [rows * keys, width]. The queries are each row's last `tail` columns, or all.
+
+        `mask` [rows, 1, queries, keys] is added to the scores. `distance` is [queries, keys].
+        """
         rows, keys, size = tf.shape(mask)[0], tf.shape(mask)[3], self._width // self._heads
         parts = tf.reshape(self.project(self.before(x)), [rows, keys, 3, self._heads, size])
         query, key, value = tf.unstack(tf.transpose(parts, [2, 0, 3, 1, 4]), 3)
@@ -69,7 +55,7 @@ class Attention(Residual):
 
 
 class FeedForward(Residual):
-    def __init__(self, settings: Settings, half: bool) -> None:
+    def __init__(self, settings: TransformerSettings, half: bool) -> None:
         super().__init__(settings)
         width, hidden = settings.width, settings.hidden * settings.width
         self.expand = Linear(width, hidden, half, bias=True)
@@ -77,11 +63,13 @@ class FeedForward(Residual):
         self.reduce = Linear(hidden, width, half, gain=0.5)
 
     def call(self, x: tf.Tensor, training: bool) -> tf.Tensor:
+        """[any, width] to the same."""
         normal = self.before(x)
         hidden = tf.nn.relu(self.expand(normal))
         return self.after(x, self.reduce(hidden if self.gate is None else hidden * self.gate(normal)), training)
 
 
-def last_columns(x: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor, tail: int) -> tf.Tensor:
+def last_columns(x: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor, count: int | tf.Tensor) -> tf.Tensor:
+    """[rows * count, width] from [rows * columns, width]."""
     width = x.shape[-1]
-    return tf.reshape(last(tf.reshape(x, [rows, columns, width]), tail, 1), [-1, width])
+    return tf.reshape(last(tf.reshape(x, [rows, columns, width]), count, 1), [-1, width])

@@ -1,34 +1,34 @@
-"""Fits the transformer kinds."""
+"""Fits the transformer kinds: the network, then the re-ranker on top of it, then the live head on top of both."""
 
+import math
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import msgspec
 import numpy as np
-import tensorflow as tf
+from msgspec.structs import replace
 
 from afra.models.features.keys import State
 from afra.models.features.training_data import TrainingData
-from afra.models.layers.item_encoder import Batch
-from afra.models.learner import IsNew, Runtime, Task
-from afra.models.retrieval.neighbours import Neighbours
+from afra.models.learner import Runtime, Task
+from afra.models.live.fitting import fit_head
+from afra.models.live.head import LiveHead
+from afra.models.reranking.fitting import fit_reranker
+from afra.models.reranking.reranker import SIGNALS, RerankedScorer, Reranker
 from afra.models.scorer import Scorer
-from afra.models.training.loop import Plan
-from afra.models.training.neural_learner import NeuralLearner
-from afra.models.training.train_step import whole_ndcg
-from afra.models.transformer.age_curve import fit_curve
-from afra.models.transformer.batches import Batcher
+from afra.models.training.loop import Schedule
+from afra.models.training.neural_learner import VALIDATION_CASES, NeuralLearner
+from afra.models.training.validation import Validation
+from afra.models.transformer.batches import MAX_COLUMNS, Batch, Batcher
 from afra.models.transformer.network import TransformerNetwork
-from afra.models.transformer.prior import Prior
+from afra.models.transformer.presets import choose_settings
 from afra.models.transformer.scorer import TransformerScorer
-from afra.models.transformer.settings import Settings, choose_settings
-from afra.models.transformer.votes import NEIGHBOURS, WEIGHTS, count_successions, votes
-from afra.schemas.model_card import Training
+from afra.schemas.config.models import TransformerSettings
 from afra.schemas.sequences import Sequences
 
 MIN_STEPS = 1_200
-CALIBRATION_CASES = 4_096
+RERANKER_BASKETS = 5_000  # are held out, if the log can spare them
+LATER_STAGES_SHARE, LATER_STAGES_SECONDS = 0.15, 120  # of the time cap, at most
 
 
 class TransformerLearner(NeuralLearner):
@@ -36,90 +36,103 @@ class TransformerLearner(NeuralLearner):
 
     def __init__(self, task: Task, previous: State | None, runtime: Runtime) -> None:
         super().__init__(task, previous, runtime)
-        settings = (
-            msgspec.json.decode(previous["settings"].item(), type=Settings) if previous else choose_settings(task)
-        )
+        if previous:
+            settings = msgspec.json.decode(previous["settings"].item(), type=TransformerSettings)
+        else:
+            settings = choose_settings(task, runtime)
         self._settings, self.targets_per_step = settings, settings.targets_per_step
-        self._successions = Neighbours(task.stats.keys, NEIGHBOURS, previous) if settings.succession_weight else None
-        self._prior = Prior(settings, task, previous)
+        self._cart_action = str(previous["cart_action"]) if previous else ""
+        signals = [name for name in SIGNALS if getattr(settings, name)]
+        self._reranker = Reranker(signals, task, previous) if signals else None
+        self._live = LiveHead.restore(previous) if previous else None
+        self._batcher = Batcher(settings, task, runtime)
         self.build(lambda: TransformerNetwork(settings, task, previous, runtime), previous)
 
-    def plan(self) -> Plan:
-        settings, stats = self._settings, self.task.stats
-        epoch = stats.targets.sum() / settings.targets_per_step
+    def held_out_targets(self) -> int:
+        if not self._reranker:
+            return VALIDATION_CASES
+        return max(int(RERANKER_BASKETS * self.task.stats.basket_size), 2 * VALIDATION_CASES)
+
+    def schedule(self) -> Schedule:
+        settings, stats, runtime = self._settings, self.task.stats, self.runtime
+        # Where targets are rare, the limit on a batch's columns leaves fewer of them in a step.
+        columns_read = min(stats.events.sum(), stats.targets.sum() * settings.length)
+        by_columns = columns_read / (MAX_COLUMNS[runtime.compiled] * runtime.shards)
+        epoch = max(stats.targets.sum() / settings.targets_per_step, by_columns)
         planned = max(settings.epochs * epoch, MIN_STEPS)
         if settings.sequences_per_step:
-            epoch = np.ceil(stats.sequences / settings.sequences_per_step)
+            epoch = math.ceil(stats.sequences / settings.sequences_per_step)
             planned = settings.epochs * epoch
-        steps, check_every = self.task.options.max_steps or planned, int(np.clip(epoch, 30, 300))
-        adaptive = not settings.sequences_per_step
-        return Plan(settings.learning_rate, settings.weight_decay, self.seconds(), steps, check_every, adaptive)
+        return Schedule(
+            settings.learning_rate,
+            settings.weight_decay,
+            max_seconds=self.seconds() - self._later_stages_seconds(),
+            max_steps=self.task.options.max_steps or planned,
+            check_every=int(np.clip(epoch, 30, 300)),
+            adaptive=not settings.sequences_per_step,
+        )
 
-    def learnable(self, chunk: Sequences) -> np.ndarray:
-        return chunk.target & self._batcher.allowed[chunk.item]
+    def count(self, data: TrainingData, task: Task) -> None:
+        self._batcher = Batcher(self._settings, task, self.runtime)
+        for part in (*self.network.terms.used.values(), *(self._reranker.signals if self._reranker else ())):
+            part.count(data, task)
+        self._cart_action = self._cart_action or _commonest_target_action(next(data.chunks()), task)
 
-    def batches(self, chunk: Sequences, wanted: np.ndarray, rng: np.random.Generator) -> Iterator[Batch]:
-        return self._batcher.training(chunk, wanted, rng)
+    def batches(self, chunk: Sequences, chosen: np.ndarray, rng: np.random.Generator) -> Iterator[Batch]:
+        return self._batcher.training(chunk, chosen, rng)
 
     def validation_batches(self, chunk: Sequences, cases: np.ndarray) -> list[Batch]:
-        return [batch for batch, _ in self._new_batcher().validation(chunk, cases)]
+        return self._batcher.validation(chunk, cases)
 
-    def fit(self, log: TrainingData) -> Training:
-        if self._settings.age_curve:
-            self._prior.curve = fit_curve(next(log.chunks()), self.task)
-        if self._settings.successions:
-            self._successions = self._counted(log.chunks())
-        return super().fit(log)
-
-    def update(self, log: TrainingData, is_new: IsNew) -> Training:
-        if self._successions:
-            self._successions = self._counted(log.chunks())
-        return super().update(log, is_new)
-
-    def calibrate(self, learned: Iterator[Sequences] | None, chunk: Sequences, cases: np.ndarray) -> None:
-        if not self._successions:
+    def calibrate(self, data: TrainingData, task: Task, validation: Validation, cases: np.ndarray) -> None:
+        if not (self._reranker or self._settings.live):
             return
-        table, ranks = self._counted(learned) if learned else self._successions, []
-        for batch, numbering in self._new_batcher().validation(chunk, cases[:: len(cases) // CALIBRATION_CASES + 1]):
-            history = numbering.items[batch["events"]["item"][:, :-1]]
-            numbers, values = (tensor.numpy() for tensor in votes(table.items, table.strengths, history))
-            lift = np.zeros((len(history), len(numbering.items) + 1), np.float32)  # the last takes those not scored
-            np.add.at(lift, (np.arange(len(history))[:, None], numbering.find(numbers)), values)
-            ranks.append(
-                self.network.lifted_ranks(tf.nest.map_structure(tf.constant, batch), tf.math.log1p(lift), WEIGHTS)
-            )
-        weight = WEIGHTS[np.argmax(whole_ndcg(np.concatenate(ranks, 1)))]
-        self._settings = msgspec.structs.replace(self._settings, succession_weight=weight)
-
-    def _counted(self, chunks: Iterator[Sequences]) -> Neighbours:
-        table = Neighbours(self.task.stats.keys, NEIGHBOURS, None)
-        count_successions(table, chunks, self.task.stats.events)
-        return table
+        first_stage = self._first_stage()
+        seconds = self._later_stages_seconds() * (0.6 if self._settings.live else 1) or math.inf
+        if self._reranker and not fit_reranker(
+            self._reranker, first_stage, task, validation, self._batcher.labels, seconds
+        ):
+            self._reranker = None
+            self._settings = replace(self._settings, **dict.fromkeys(SIGNALS, False))
+        if self._settings.live:
+            self._live = fit_head(self._reranked(first_stage), task, data, validation.chunk, cases)
+            self._settings = replace(self._settings, live=self._live is not None)
 
     def state(self) -> State:
-        counts = self._successions.state() if self._successions and self._settings.succession_weight else {}
-        chosen = {"settings": np.array(msgspec.json.encode(self._settings)), "curve": self._prior.curve}
-        return super().state() | self.network.edges | counts | chosen
+        state = super().state() | self.network.items.edges
+        for part in (*self.network.terms.used.values(), self._reranker, self._live):
+            state |= part.state() if part is not None else {}
+        chosen = {"settings": msgspec.json.encode(self._settings), "cart_action": self._cart_action}
+        return state | {key: np.array(value) for key, value in chosen.items()}
 
     def settings(self) -> dict[str, Any]:
         return msgspec.to_builtins(self._settings)
 
     def embeddings(self) -> np.ndarray:
-        return self._embeddings
+        return self.network.items.outputs.table(np.arange(1, len(self.task.catalogue.target) + 1))
 
     def scorer(self) -> Scorer:
-        return TransformerScorer(
-            self.network, self._settings, self.task, self._embeddings, self._prior, self._successions
-        )
+        first_stage = self._first_stage()
+        first_stage.build_index()
+        scorer = self._reranked(first_stage)
+        scorer.live = self._live
+        return scorer
 
-    @cached_property
-    def _embeddings(self) -> np.ndarray:
-        return self.network.outputs.table(np.arange(1, len(self.task.catalogue.target) + 1))
+    def _first_stage(self) -> TransformerScorer:
+        actions = self.task.catalogue.actions.values
+        cart_action = actions.index(self._cart_action) + 1 if self._cart_action in actions else 0
+        return TransformerScorer(self.network, self.task, self._settings.length, cart_action)
 
-    @cached_property
-    def _batcher(self) -> Batcher:
-        return self._new_batcher()
+    def _reranked(self, first_stage: Scorer) -> Scorer:
+        return RerankedScorer(first_stage, self._reranker) if self._reranker else first_stage
 
-    def _new_batcher(self) -> Batcher:
-        """Training's own is in use on another thread."""
-        return Batcher(self._settings, self.task, self.network, self._prior, self.runtime)
+    def _later_stages_seconds(self) -> float:
+        """0 where nothing follows the network, or there is no cap."""
+        if math.isinf(self.seconds()) or not (self._reranker or self._settings.live):
+            return 0.0
+        return min(LATER_STAGES_SHARE * self.seconds(), LATER_STAGES_SECONDS)
+
+
+def _commonest_target_action(chunk: Sequences, task: Task) -> str:
+    """A request does not say what was done with its cart's items, and this is what the network mostly saw there."""
+    return ("", *task.catalogue.actions.values)[np.bincount(chunk.action[chunk.target], minlength=1).argmax()]

@@ -1,4 +1,4 @@
-"""The transformer as it serves: the same encoder, with every item's embedding worked out beforehand."""
+"""The transformer as it serves: the same encoder and score terms, with every item's embedding worked out beforehand."""
 
 from typing import NamedTuple
 
@@ -6,93 +6,65 @@ import numpy as np
 import tensorflow as tf
 
 from afra.models.learner import Task
-from afra.models.retrieval.ivf_index import Shortlist
-from afra.models.retrieval.neighbours import Neighbours
+from afra.models.objectives.labels import asked_actions, default_actions
+from afra.models.retrieval.ivf_index import IvfIndex
 from afra.models.scorer import LARGE_CATALOGUE, CandidateSet, Queries, Scorer, frozen
-from afra.models.transformer.age_curve import SLOT, by_age
-from afra.models.transformer.events import WEEK, Events
-from afra.models.transformer.network import INPUT_SCALE, TransformerNetwork
-from afra.models.transformer.pointer import MATCH_SHARE
-from afra.models.transformer.prior import Prior
-from afra.models.transformer.settings import Settings
-from afra.models.transformer.votes import votes
+from afra.models.transformer.events import Questions
+from afra.models.transformer.network import TransformerNetwork
+from afra.models.transformer.request_rows import rows_of_requests
+from afra.models.transformer.terms.term import SLOT
 
 
-class _Asked(NamedTuple):
+class EncodedRequests(NamedTuple):
     query: tf.Tensor  # [batch, width]
     history: tf.Tensor  # [batch, events] item numbers
-    repeats: tuple[tf.Tensor, tf.Tensor] | None  # the history's distinct items, among zeros, and their scores
-    now: tf.Tensor
+    scored_apart: tuple[tf.Tensor, tf.Tensor] | None  # [batch, events] the history's items among zeros, and scores
+    slot: tf.Tensor  # [batch]
 
 
 class TransformerScorer(Scorer):
-    def __init__(
-        self,
-        network: TransformerNetwork,
-        settings: Settings,
-        task: Task,
-        outputs: np.ndarray,
-        prior: Prior,
-        successions: Neighbours | None,
-    ) -> None:
-        """`outputs` are the recommendable items' embeddings."""
+    def __init__(self, network: TransformerNetwork, task: Task, length: int, cart_action: int) -> None:
         super().__init__()
-        self.window, self.encoder, self._succession_weight = (
-            settings.length,
-            network.encoder,
-            settings.succession_weight,
-        )
-        self.vectors = frozen(network.input_table(np.arange(task.catalogue.size)), tf.float16)
-        popularity, born = task.of_targets(prior.popularity), task.of_targets(prior.born)
-        self.outputs, self.popularity = frozen(outputs), frozen(popularity)
-        self.age_curve = (frozen(prior.curve), frozen(born, tf.int32)) if settings.age_curve else None
-        self.successions = successions and (frozen(successions.items, tf.int32), frozen(successions.strengths))
-        self.index, available = None, task.catalogue.target.available
-        if available.sum() > LARGE_CATALOGUE:
-            today = np.maximum(task.stats.last_time // SLOT, born).astype(np.int32)  # or the day that it comes out
-            self.index = Shortlist(outputs, popularity + by_age(prior.curve, today, born).numpy(), available)
+        self.window, self._cart_action = length, cart_action
+        self._task, self._default_actions = task, default_actions(task)
+        self.encoder, self.terms, self.index = network.encoder, network.terms, None
+        self.vectors = frozen(network.items.input_table(np.arange(task.catalogue.size)), tf.float16)
+        self.outputs = frozen(network.items.outputs.table(np.arange(1, len(task.catalogue.target) + 1)))
 
-    def shortlist(self, encoded: _Asked) -> tf.Tensor | None:
+    def build_index(self) -> None:
+        """For a catalogue too large to score whole on each request."""
+        task, available = self._task, self._task.catalogue.target.available
+        if available.sum() > LARGE_CATALOGUE:
+            today = np.maximum(task.stats.last_time, task.stats.release_times(task.catalogue))  # or when it comes out
+            prior = self.terms.item_scores(tf.convert_to_tensor, (today // SLOT).astype(np.int32))
+            self.index = IvfIndex(self.outputs.numpy(), prior.numpy(), available)
+
+    def encode(self, queries: Queries) -> EncodedRequests:
+        rows = rows_of_requests(queries, self.window, self._cart_action)
+        target_action = asked_actions(queries.target_action, self._default_actions)
+        questions = Questions(None, queries.context, target_action, item_age=tf.zeros_like(queries.events))
+        inputs = tf.cast(tf.gather(self.vectors, tf.reshape(self.encoder.read(rows.item), [-1])), tf.float32)
+        encoded, history = self.encoder(inputs, rows, questions, 1), rows.item[:, :-1]
+
+        def products() -> tf.Tensor:
+            outputs = CandidateSet(0, tf.clip_by_value(history - 1, 0, self.outputs.shape[0] - 1)).take(self.outputs)
+            return tf.matmul(encoded.query[:, None], outputs, transpose_b=True)
+
+        scored_apart = None
+        if found := self.terms.history_scores(encoded, rows, 1, products):
+            scored_apart = tf.where(found.applies[:, 0], history, 0), found.scores[:, 0]
+        return EncodedRequests(encoded.query, history, scored_apart, tf.cast(queries.now // SLOT, tf.int32))
+
+    def shortlist(self, encoded: EncodedRequests) -> tf.Tensor | None:
         if self.index is None:
             return None
         history = encoded.history[0]
-        if self.successions:
-            history = tf.concat([history, votes(*self.successions, history[None])[0][0]], 0)
-        own = tf.where(history <= self.popularity.shape[0], tf.nn.relu(history - 1), 0)
+        own = tf.where(history <= self.outputs.shape[0], tf.nn.relu(history - 1), 0)
         return tf.unique(tf.concat([self.index(encoded.query), own], 0)).y
 
-    def encode(self, queries: Queries) -> _Asked:
-        # Padding keeps one column in front of a history shorter than the window, for the start vector.
-        position = tf.maximum(queries.events[:, None] - tf.range(tf.shape(queries.item)[1] - 1, -1, -1), 0)
-        events = Events(
-            item=queries.item,
-            action=queries.action,
-            time=queries.time,
-            reach=position,
-            position=position,
-            timed=queries.timed,
-            week_second=tf.cast(queries.now % WEEK, tf.int32),
-            predicted=None,
-            context=queries.context,
-            age=tf.zeros_like(queries.events),
-        )
-        history, repeats = queries.item[:, :-1], None
-        items = tf.cast(tf.gather(self.vectors, self.encoder.input_items(events)), tf.float32)
-        query, bonus, latest = self.encoder(items, events, 1)
-        if bonus is not None:
-            match = tf.linalg.matvec(tf.cast(tf.gather(self.vectors, history), tf.float32), query)
-            repeats = tf.where(latest, history, 0), MATCH_SHARE / INPUT_SCALE * match + bonus
-        return _Asked(query, history, repeats, queries.now)
-
-    def score(self, encoded: _Asked, columns: CandidateSet) -> tf.Tensor:
+    def score(self, encoded: EncodedRequests, columns: CandidateSet) -> tf.Tensor:
         scores = tf.matmul(encoded.query, columns.take(self.outputs), transpose_b=True)
-        scores = tf.nn.bias_add(scores, columns.take(self.popularity))
-        if self.age_curve:
-            (curve, born), (slots, moment) = self.age_curve, tf.unique(tf.cast(encoded.now // SLOT, tf.int32))
-            scores += tf.gather(by_age(curve, slots[:, None], columns.take(born)), moment)
-        if encoded.repeats:
-            scores = columns.set_per_row(scores, *encoded.repeats)
-        if self.successions:
-            voted = columns.add_per_row(tf.ones_like(scores), *votes(*self.successions, encoded.history))
-            scores += self._succession_weight * tf.math.log(voted)
-        return scores
+        slots, group = tf.unique(encoded.slot)
+        added = self.terms.item_scores(columns.take, slots[:, None])
+        scores = scores + tf.gather(added, group) if self.terms.reads_time else tf.nn.bias_add(scores, added)
+        return columns.set_per_row(scores, *encoded.scored_apart) if encoded.scored_apart else scores

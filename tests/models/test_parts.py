@@ -11,22 +11,32 @@ from afra.models.features.interaction_stats import InteractionStats
 from afra.models.features.item_features import ItemFeatures
 from afra.models.features.keys import keys_of, remap_rows
 from afra.models.features.training_data import TrainingData
-from afra.models.layers.basic import dropout, last, rms_norm
+from afra.models.layers.basic import MASK_VALUE, dropout, last, rms_norm
 from afra.models.layers.item_encoder import ItemEncoder
+from afra.models.layers.weights import load_weights, named_weights, weights_state
 from afra.models.learner import Runtime, Task
 from afra.models.ltr.user_features import favourites
-from afra.models.objectives.negative_sampler import Negatives
+from afra.models.objectives.listed_losses import listed_loss
+from afra.models.objectives.negative_sampler import NegativeSampler
+from afra.models.objectives.shared_softmax import Offset, log_partition
+from afra.models.retrieval.co_occurrence import count_co_occurrence
+from afra.models.retrieval.transitions import count_transitions
 from afra.models.training.optimizer import LazyAdamW
-from afra.models.training.packing import packed, windows
-from afra.models.transformer.age_curve import SLOT, by_age, fit_curve
+from afra.models.training.packing import packed_rows, request_rows
 from afra.models.transformer.encoder import Encoder
-from afra.models.transformer.events import Events
-from afra.models.transformer.losses import Offsets, listed_loss, log_partition
-from afra.models.transformer.settings import Settings
+from afra.models.transformer.events import EventRows, Questions
+from afra.models.transformer.terms.age_curve import fit_age_curve
+from afra.models.transformer.terms.repeats import RepeatHead
+from afra.models.transformer.terms.term import SLOT
+from afra.schemas.config.models import TransformerSettings
 from afra.schemas.sequences import DAY, Part
 from tests.builders import START, catalogue, config_for, items, sequences
 
-RNG = np.random.default_rng(0)
+
+@pytest.fixture
+def rng():
+    tf.random.set_seed(0)
+    return np.random.default_rng(0)
 
 
 def task_and_log(shop, events, kind="afra"):
@@ -43,23 +53,26 @@ def with_gradients(function, *arrays):
     return [np.asarray(tensor) for tensor in (value, *tape.gradient(total, inputs))]
 
 
-@pytest.mark.parametrize(("half", "tolerance"), [(False, 1e-4), (True, 0.08)])
-def test_the_quick_partition_and_its_gradient_equal_the_plain_ones(half, tolerance):
-    arrays, bias = (RNG.normal(size=(3, 8)), RNG.normal(size=(5, 8)) / 2), np.float32([0, 1, -1, 2, 0])
-    skipped, hidden = np.int32([[0, 1], [2, 4], [2, 4]]), np.zeros((3, 5), np.float32)
-    hidden[tuple(skipped.T)] = -np.inf
-    quick = with_gradients(lambda q, e: log_partition(q, e, Offsets(bias, None, skipped), half), *arrays)
+@pytest.mark.parametrize("half", [False, True])
+@pytest.mark.parametrize("seed", range(5))
+def test_the_quick_partition_and_its_gradient_equal_the_plain_ones(half, seed):
+    """bfloat16 has 8 bits. Rounding moves scores of up to 8 by 2**-5 at a time, and so the shares by a few percent."""
+    rng = np.random.default_rng(seed)
+    arrays, bias = (rng.normal(size=(3, 8)), rng.normal(size=(5, 8)) / 2), np.float32([0, 1, -1, 2, 0])
+    masked, hidden = np.int32([[1, 1], [0, 3], [4, 4]]), np.zeros((3, 5), np.float32)
+    np.put_along_axis(hidden, masked, -np.inf, 1)
+    quick = with_gradients(lambda q, e: log_partition(q, e, [Offset(tf.constant(bias))], masked, half), *arrays)
     plain = with_gradients(lambda q, e: tf.reduce_logsumexp(q @ tf.transpose(e) + bias + hidden, 1), *arrays)
     for ours, theirs in zip(quick, plain, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=tolerance)
+        np.testing.assert_allclose(ours, theirs, atol=(2**-4 if half else 1e-5) * np.abs(theirs).max())
 
 
 @pytest.mark.parametrize(
     ("ours", "plain"),
     [(rms_norm, lambda x: tf.math.l2_normalize(x, -1) * 2), (lambda x: last(x, 2, 1), lambda x: x[:, -2:])],
 )
-def test_written_gradients_equal_derived_ones(ours, plain):
-    x = RNG.normal(size=(2, 3, 4))
+def test_written_gradients_equal_derived_ones(ours, plain, rng):
+    x = rng.normal(size=(2, 3, 4))
     for left, right in zip(with_gradients(ours, x), with_gradients(plain, x), strict=True):
         np.testing.assert_allclose(left, right, atol=1e-3)
 
@@ -80,25 +93,27 @@ def sigmoid(x):
         ({"loss": "bce"}, -np.log(sigmoid(2) * sigmoid(-1) * sigmoid(1))),
         ({"loss": "bpr"}, -np.log(sigmoid(1) * sigmoid(3)) / 2),
         ({"loss": "top1"}, (sigmoid(-1) + sigmoid(-3) + 2 * sigmoid(1)) / 2),
-        ({"loss": "sampled_softmax"}, np.log(1 + 2 * np.exp(-1) + np.exp(-3))),
+        ({"loss": "sampled_softmax"}, np.log(1 + np.exp(-1) + np.exp(-3))),
+        ({"loss": "softmax", "hard_negatives": 1}, np.log(1 + np.exp(-1))),
         ({"loss": "bpr", "hard_negatives": 1}, -np.log(sigmoid(1))),
     ],
 )
 def test_losses_by_hand(options, expected):
-    """The true item scores 2, negatives 1 and -1, and the last negative is the true item drawn again."""
-    scores, choices, chance = [[2.0, 1, -1, 2]], [[7, 3, 4, 7]], [[0.2, 0.1, 0.2, 0.2]]
-    loss = listed_loss(*map(tf.constant, (scores, choices, chance)), Settings(**options))
+    """The true item scores 2, negatives 1 and -1, and the last negative is masked."""
+    loss = listed_loss(tf.constant([[2.0, 1, -1, MASK_VALUE]]), **options)
     assert float(loss[0]) == pytest.approx(expected, rel=1e-4)
 
 
 def test_lazy_adam_moves_used_rows_as_dense_adam_does_and_leaves_the_rest():
     gradient = tf.constant([[1.0, -2.0], [0.5, 3.0]])
-    lazy, dense = tf.Variable(np.ones((3, 2), np.float32)), tf.Variable(np.ones((2, 2), np.float32))
-    ours, theirs = LazyAdamW(0.5), tf.keras.optimizers.AdamW(0.1, 0.5, beta_2=0.98, epsilon=1e-8, jit_compile=False)
-    ours.learning_rate = 0.1
+    lazy, whole, dense = (tf.Variable(np.ones((rows, 2), np.float32)) for rows in (3, 2, 2))
+    ours = LazyAdamW([lazy, whole], 0.5)
+    theirs = tf.keras.optimizers.AdamW(0.1, 0.5, beta_2=0.98, epsilon=1e-8, jit_compile=False)
     for step in (1.0, -0.3, 2.0):
-        ours.apply_gradients([(tf.IndexedSlices(gradient * step, tf.constant([0, 2])), lazy)])
+        twice = tf.IndexedSlices(tf.tile(gradient * step / 2, [2, 1]), tf.constant([0, 2, 0, 2]))
+        ours.apply([twice, gradient * step], tf.constant(0.1))
         theirs.apply_gradients([(gradient * step, dense)])
+    np.testing.assert_allclose(whole.numpy(), dense.numpy(), rtol=1e-4)
     np.testing.assert_allclose(lazy.numpy()[[0, 2]], dense.numpy(), rtol=1e-4)
     assert lazy.numpy()[1].tolist() == [1, 1]
 
@@ -108,39 +123,51 @@ def test_lazy_adam_moves_used_rows_as_dense_adam_does_and_leaves_the_rest():
 def test_packing_predicts_each_wanted_event_once_after_its_own_history(lengths, share, overlap, seed):
     rng, chunk = np.random.default_rng(seed), sequences(lengths, np.zeros(sum(lengths)))
     wanted, predicted = rng.random(len(chunk)) < share, []
-    for rows in packed(chunk, wanted, 8, overlap, 10, rng):
-        for row, column in zip(*np.nonzero(rows.wanted), strict=True):
-            event, seen = rows.event[row, column], min(rows.reach[row, column], column)
+    for rows in packed_rows(chunk, wanted, 8, overlap, 10, 4, rng):
+        for row, column in zip(*np.nonzero(rows.loss_mask), strict=True):
+            event, seen = rows.event[row, column], min(rows.history_length[row, column], column)
             predicted.append(event)
             assert min(chunk.position[event], overlap + 1) <= seen <= chunk.position[event]
             assert rows.event[row, column - seen : column].tolist() == list(range(event - seen, event))
     assert sorted(predicted) == np.flatnonzero(wanted).tolist()
 
 
-def test_windows_by_hand():
-    rows = windows(sequences([2, 6], np.zeros(8)), np.array([1, 7]), 3)
+def test_request_rows_by_hand():
+    rows = request_rows(sequences([2, 6], np.zeros(8)), np.array([1, 7]), 3)
     assert rows.event.tolist() == [[-1, -1, 0, 1], [4, 5, 6, 7]]
-    assert rows.reach.tolist() == [[0, 0, 0, 1], [2, 3, 4, 5]]
-    assert rows.wanted.sum(0).tolist() == [0, 0, 0, 2]
+    assert rows.history_length.tolist() == [[0, 0, 0, 1], [2, 3, 4, 5]]
+    assert rows.loss_mask.sum(0).tolist() == [0, 0, 0, 2]
+    in_basket = request_rows(sequences([5], np.zeros(5), basket=[0, 0, 1, 1, 1]), np.array([4]), 3)
+    assert in_basket.event.tolist() == [[-1, 0, 1, 4]]
 
 
 @pytest.mark.parametrize(
     "shape",
-    [{"block": "gated", "positions": "relative", "context": "head", "repeats": True}, {"context": "prefix"}],
+    [
+        {"block": "gated", "positions": "relative", "context": "head", "pooling": True, "cosine_scale": 9},
+        {"context": "prefix"},
+        {"context": "prefix", "positions": "relative"},
+    ],
 )
-def test_neither_a_later_event_nor_another_user_changes_an_output(shape):
-    shop = catalogue(items("item", ["a"]), actions=["x", "y"], context={"country": ["DE"]})
-    encoder = Encoder(Settings(width=8, length=8, time="gaps", action_embedding=True, **shape), shop, False)
-    encoder.set_weights([RNG.normal(size=weight.shape) for weight in encoder.get_weights()])
-    table, reach = RNG.normal(size=(9, 8)).astype(np.float32), np.int32([[1, 2, 3, 0, 1, 2, 3, 4, 5]])
+def test_neither_a_later_event_nor_another_user_changes_an_output(shape, rng):
+    shop = catalogue(items("item", list("abcdefgh")), actions=["x", "y"], context={"country": ["DE"]})
+    chosen = TransformerSettings(width=8, length=8, time="gaps", action_embedding=True, **shape)
+    encoder, repeats = (
+        Encoder(chosen, shop, False),
+        RepeatHead(chosen, task_and_log(shop, sequences([1], [0]))[0], None, False),
+    )
+    for weight in (*encoder.weights, *repeats.weights):
+        weight.assign(rng.normal(size=weight.shape))
+    table, before = rng.normal(size=(9, 8)).astype(np.float32), np.int32([[1, 2, 3, 0, 1, 2, 3, 4, 5]])
 
     def outputs(changed):
         item, action = np.int32([[1, 2, 3, 4, 5, 4, 6, 7, 1]]), np.ones((1, 9), np.int32)
         item[0, changed], action[0, changed] = 8, 2
-        context, time = np.ones((1 if shape["context"] == "prefix" else 8, 1), np.int32), np.zeros((1, 9), np.int32)
-        events = Events(*map(tf.constant, (item, action, time, reach, reach, [True], [0], range(8), context, [0] * 8)))
-        query, bonus, latest = encoder(tf.gather(table, encoder.input_items(events)), events)
-        return np.hstack([query, *([] if bonus is None else [np.where(latest, bonus, 0)])])
+        rows = EventRows(*map(tf.constant, (item, action, 0 * item, before, before, item < 0, [True], [0], [[1]])))
+        questions = Questions(*map(tf.constant, (range(8), [[1]] * 8, [[0]] * 8, [0] * 8)))
+        encoded = encoder(tf.gather(table, encoder.read(rows.item)[0]), rows, questions, None)
+        scores, applies = repeats.history_scores(encoded, rows, None, lambda: 0.0)
+        return np.hstack([encoded.query, np.where(applies, scores, 0)[0]])
 
     def affected(column):
         return (np.flatnonzero(np.abs(outputs([column]) - outputs([])).max(1) > 1e-5) + 1).tolist()
@@ -161,19 +188,18 @@ def test_a_creator_is_the_mean_of_their_outfits_and_those_of_their_articles():
     assert brands.tolist() == [[0, 0], [0.75, 0.25], [1, 0], [0.5, 0.5], [1, 0], [0, 1]]
 
 
-def test_negatives_follow_popularity_keep_to_a_category_and_sum_without_bias():
+def test_negatives_follow_popularity_keep_to_a_category_and_sum_without_bias(rng):
     shop = catalogue(items("item", list("abcde"), categorical={"category": list("xxyyy")}))
     task, _ = task_and_log(shop, sequences([15], [0] * 9 + [1] + [2] * 4 + [3]))
-    anything = np.ones(6, bool)
-    popular = Negatives(task, "popularity", anything)
-    drawn = popular.for_each(np.ones(2_000, int), 3, RNG)
+    popular = NegativeSampler(task, "popularity", task.stats.targets)
+    drawn = popular.for_each(np.ones(2_000, int), 3, rng)
     np.testing.assert_allclose(
         np.bincount(drawn.ravel(), minlength=6) / drawn.size, np.array([0, 3, 1, 2, 1, 0]) / 7, atol=0.02
     )
-    within = Negatives(task, "category", anything).for_each(np.array([1, 3]), 20, RNG)
+    within = NegativeSampler(task, "category", task.stats.targets).for_each(np.array([1, 3]), 20, rng)
     assert [set(row) for row in within] == [{1, 2}, {3, 4}]
     sums = [
-        (np.exp(stands_for) * chosen).sum() for chosen, stands_for in (popular.shared(5, RNG) for _ in range(2_000))
+        (np.exp(correction) * chosen).sum() for chosen, correction in (popular.shared(5, rng) for _ in range(2_000))
     ]
     assert np.mean(sums) == pytest.approx(1 + 2 + 3 + 4, rel=0.02)
 
@@ -194,39 +220,76 @@ def test_item_neighbours_are_cosines_of_user_vectors():
     np.testing.assert_allclose(state["strengths"][1, :3], [3**-0.5, 3**-0.5, 0], rtol=1e-6)
 
 
-def test_the_curve_of_age_recovers_a_planted_one_whatever_the_traffic_and_appeal():
+def test_the_curve_of_age_recovers_a_planted_one_whatever_the_traffic_and_appeal(rng):
     """An item sells four times as well in its first 42 hours. Traffic grows, and so does the appeal of later items."""
     born, slots = np.arange(60) * 3, np.arange(180)
     age = slots[:, None] - born
     rates = np.where(age < 7, 4, 1) * (age >= 0) * (1 + slots[:, None] / 90) * (1 + born / 60)
-    slot, item = np.divmod(np.repeat(np.arange(rates.size), RNG.poisson(rates).ravel()), len(born))
+    slot, item = np.divmod(np.repeat(np.arange(rates.size), rng.poisson(rates).ravel()), len(born))
     shop = catalogue(items("item", list(map(str, born)), created=START + born * SLOT))
     task, log = task_and_log(shop, sequences([len(item)], item, time=START + slot * SLOT))
-    curve = fit_curve(next(log.chunks()), task)
-    unborn, young, old, oldest = by_age(curve, np.int32([-1, 4, 20, 9_000]), np.int32(0)).numpy()
+    curve = fit_age_curve(next(log.chunks()), task)
+    unborn, young, old, oldest = curve[[0, 5, 21, -1]]
     assert np.exp([young - old, oldest - old]) == pytest.approx([4, 1], rel=0.15)
     assert unborn < old - 5
 
 
-def test_first_events_do_not_make_a_steady_catalogue_look_short_lived():
+def test_first_events_do_not_make_a_steady_catalogue_look_short_lived(rng):
     """Rare items without `created` are dated by their first event, which then always falls at age 0."""
-    item, time = RNG.integers(0, 3_000, 12_000), START + RNG.integers(0, 60 * DAY, 12_000)
+    item, time = rng.integers(0, 3_000, 12_000), START + rng.integers(0, 60 * DAY, 12_000)
     task, log = task_and_log(
         catalogue(items("item", list(map(str, range(3_000))))), sequences([12_000], item, time=time)
     )
-    curve = fit_curve(next(log.chunks()), task)
+    curve = fit_age_curve(next(log.chunks()), task)
     assert curve.max() < curve[-1] + 0.3
 
 
 def test_an_id_counts_by_its_events_and_the_features_always():
     shop = catalogue(items("item", list("abc"), categorical={"brand": list("xxx")}))
     features = ItemFeatures.build(shop, task_and_log(shop, sequences([12], [0] * 9 + [1] * 3))[0].stats)
-    encoder = ItemEncoder(features, 3, 0.0, feature_weight=2.0, id_doubt=3.0)
-    encoder.set_weights([np.eye(3)])
+    encoder = ItemEncoder(features, 3, 0.0, feature_weight=2.0, id_shrinkage=3.0)
+    encoder.rows.assign(np.eye(3))
     assert encoder.table(np.arange(1, 4)).tolist() == [[0.75, 0, 2], [0, 0.5, 2], [0, 0, 2]]
 
 
 def test_a_layers_name_does_not_depend_on_the_models_built_before():
     shop = catalogue(items("item", ["a"]))
-    first, second = ([part.name for part in Encoder(Settings(width=8), shop, False).submodules] for _ in range(2))
+    first, second = (
+        [part.name for part in Encoder(TransformerSettings(width=8), shop, False).submodules] for _ in range(2)
+    )
     assert first == second
+
+
+def test_a_created_date_after_an_items_events_does_not_hide_the_item(rng):
+    """A feed's `created` may be the date of its last edit."""
+    item, time = rng.integers(0, 50, 5_000), START + rng.integers(0, 60 * DAY, 5_000)
+    shop = catalogue(items("item", list(map(str, range(50))), created=START + np.arange(50) * DAY))
+    task, log = task_and_log(shop, sequences([5_000], item, time=time))
+    curve = fit_age_curve(next(log.chunks()), task)
+    assert curve[0] == pytest.approx(curve[-1], abs=0.3)
+
+
+def test_an_item_that_nothing_dates_is_older_than_any_other():
+    shop = catalogue(items("item", list("abc"), created=[START - DAY, None, None]))
+    task, _ = task_and_log(shop, sequences([2], [0, 1], time=[START, START + 5]))
+    created, first_event, undated = task.stats.release_times(shop)
+    assert (created, first_event) == (START - DAY, START + 5) and undated < 0
+
+
+def test_weights_of_one_shape_follow_their_names_and_not_their_order(rng):
+    shop, chosen = catalogue(items("item", ["a"])), TransformerSettings(width=8)
+    first, second = Encoder(chosen, shop, False), Encoder(chosen, shop, False)
+    start = second.start
+    del second.start
+    second.start = start  # now it comes after `scale`, which has the same shape
+    assert list(named_weights(first)) != list(named_weights(second))
+    load_weights(second, weights_state(first, "w/"), "w/")
+    assert second.start.numpy().tolist() == first.start.numpy().tolist() != first.scale.numpy().tolist()
+
+
+def test_transitions_and_co_occurrence_by_hand():
+    """One user: a, then the basket of b and c. Another: the basket of b and c."""
+    shop = catalogue(items("item", list("abc")), baskets=True)
+    _, log = task_and_log(shop, sequences([3, 2], [0, 1, 2, 2, 1], basket=[0, 1, 1, 2, 2]))
+    assert count_transitions(log.chunks(), 4).toarray()[1:, 1:].tolist() == [[0, 1, 0.5], [0, 0, 0], [0, 0, 0]]
+    assert count_co_occurrence(log.chunks(), 4).toarray()[1:, 1:].tolist() == [[1, 0, 0], [0, 2, 2], [0, 2, 2]]

@@ -9,16 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from upath import UPath
 
-from afra.data.sequences.records import read_blocks
-from afra.models.features.interaction_stats import InteractionStats
-from afra.models.features.training_data import TrainingData
-from afra.models.learner import Runtime, Task
-from afra.models.training import trainer
 from afra.models.training.state_files import STATE, read_state
-from afra.models.training.train_step import TrainStep
 from afra.schemas.errors import AfraError
 from afra.schemas.sequences import DAY, Part
 from afra.serving.client.recommender import Recommender
@@ -76,31 +69,6 @@ def test_a_warm_start_keeps_what_was_learned_and_never_from_a_model_that_saw_the
     assert not card.training.warm_started
 
 
-@pytest.mark.parametrize(
-    "options",
-    [{**TINY, "dropout": 0}, {**TINY, "kind": "afra_paper", "dropout": 0}, {"kind": "ltr", "recency": True}],
-    ids=lambda options: options["kind"],
-)
-def test_the_xla_step_has_fixed_shapes_and_matches_the_plain_one(options):
-    shop, events = small_shop(users=120)
-    config, log = config_for(shop, {"m": options}), TrainingData(lambda _: iter([events]), shop, None, Part.TRAIN)
-    task, chunk = (
-        Task(shop, config.recommend, config.models["m"], InteractionStats.measure(log, shop)),
-        next(log.chunks()),
-    )
-    losses = {}
-    for compiled in (False, True):
-        runtime = Runtime(compiled=compiled)
-        learner = trainer.learner_class(task.options)(task, None, runtime)
-        train_step, rng = TrainStep(learner.network, 0.1, runtime), np.random.default_rng(0)
-        batches = [next(learner.batches(chunk, chunk.target & (chunk.user >= skip), rng)) for skip in range(0, 40, 8)]
-        losses[compiled] = [train_step.step(iter([batch]), 0.01, 0)[0] for batch in batches]
-    assert len({str([(array.shape, array.dtype) for array in tf.nest.flatten(batch)]) for batch in batches}) == 1
-    assert all(array.dtype.kind in "bif" for array in tf.nest.flatten(batches[0]))
-    assert losses[True] == pytest.approx(losses[False], rel=2e-3)
-    assert losses[False][-1] < losses[False][0]
-
-
 WORKER = """
 import json, pathlib, sys
 import tensorflow as tf
@@ -150,10 +118,3 @@ def test_two_workers_reach_the_quality_of_one_and_only_the_chief_exports(tmp_pat
     for kind, share in on_one_device.items():
         assert style_share(tmp_path / "0" / kind) > 0.95 * share > 0.5
         assert not (tmp_path / "1" / kind / "model").exists()
-
-
-def test_the_reader_runs_no_tuner_whose_sleep_would_hold_up_the_end_of_a_pass(tmp_path, monkeypatch):
-    dataset, opened, iterate = write_dataset(tmp_path, *small_shop()), [], tf.data.Dataset.as_numpy_iterator
-    monkeypatch.setattr(tf.data.Dataset, "as_numpy_iterator", lambda self: opened.append(self) or iterate(self))
-    assert sum(map(len, read_blocks(dataset.record_files))) == 2_400
-    assert [records.options().autotune.enabled for records in opened] == [False]

@@ -1,0 +1,1 @@
+"""What an item's score holds beside the product of query and embedding. `registry.TERMS` lists the terms."""
