@@ -26,7 +26,8 @@ lint: setup
 
 constraints: $(UV)
 	$(RESOLVE) requirements.in -o constraints.txt
-	$(RESOLVE) requirements-dev.in -c constraints.txt -o constraints-dev.txt
+	$(RESOLVE) --exclude-newer-package import-linter=2026-01-01 --exclude-newer-package grimp=2026-01-01 \
+		requirements-dev.in -c constraints.txt -o constraints-dev.txt
 
 which-python:
 	@echo $(PYTHON)
