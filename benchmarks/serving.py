@@ -25,7 +25,7 @@ from upath import UPath
 
 from afra.data.sequences.generate import generate
 from afra.data.sequences.records import read_blocks
-from afra.evaluation.predictors import Panel
+from afra.evaluation.predictors import Predictors
 from afra.models.scorer import LARGE_CATALOGUE
 from afra.schemas.config_file import load_config
 from afra.schemas.dataset import Dataset
@@ -97,7 +97,7 @@ def in_process(path: Path, dataset: Dataset, users: int) -> dict:
     figures = {"load_seconds": time.perf_counter() - started, "request_ms": median_ms(lambda: model.run(message))}
     events = Sequences.join(list(read_blocks(dataset.record_files[:1])))
     cases = np.flatnonzero(events.target & (events.part == Part.TEST))[:CASES]
-    writer, panel = RequestWriter(catalogue), Panel({"model": path}, catalogue.target)
+    writer, panel = RequestWriter(catalogue), Predictors({"model": path}, catalogue.target)
     panel.ask(message)
     figures["cases_per_second"] = len(cases) / seconds_of(lambda: panel.ask(writer.requests(events, cases)))
     if len(catalogue.target) > LARGE_CATALOGUE:

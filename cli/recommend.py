@@ -1,77 +1,92 @@
 """afra recommend"""
 
+import inspect
 import logging
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from afra.schemas.request import DEFAULT_K, MAX_K
+from afra.schemas.request import HISTORY_FIELDS, REQUEST_FIELDS, Field
 
 log = logging.getLogger(__name__)
 
-Texts = list[str] | None
 _HISTORY, _LIST, _ALL = "History: repeat each for every event, oldest first", "The list", "A list for every user"
 
 
-def _option(panel: str, about: str, metavar: str | None = None) -> Any:
-    return Option(help=about, metavar=metavar, rich_help_panel=panel, show_default=False)
+def _option(panel: str, about: str, metavar: str | None = None, *names: str) -> Any:
+    return Option(*names, help=about, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
 def recommend(
     model_dir: Annotated[str, Argument(help="A model's folder, such as out/serving/afra, or one version of it.")],
-    item_id: Annotated[Texts, _option(_HISTORY, "With none, the customer is new.", "ID")] = None,
-    entity: Annotated[Texts, _option(_HISTORY, "Needed when the model has several entities.")] = None,
-    action: Annotated[Texts, _option(_HISTORY, "Such as click.")] = None,
-    timestamp: Annotated[list[int] | None, _option(_HISTORY, "Unix seconds.")] = None,
-    k: Annotated[int, Option("--k", "-k", min=1, max=MAX_K, help="Its length.", rich_help_panel=_LIST)] = DEFAULT_K,
-    now: Annotated[int | None, _option(_LIST, "Unix seconds; by default the clock's.")] = None,
-    context: Annotated[Texts, _option(_LIST, "Such as country=DE. Repeatable.", "COLUMN=VALUE")] = None,
-    candidates: Annotated[Texts, _option(_LIST, "Rank only these. Repeatable.", "ID")] = None,
-    exclude: Annotated[Texts, _option(_LIST, "Never return these. Repeatable.", "ID")] = None,
-    filter: Annotated[Texts, _option(_LIST, "Such as style=casual. Repeatable.", "COLUMN=VALUE")] = None,
-    similar_to: Annotated[str | None, _option(_LIST, "Items related to this one.", "ID")] = None,
-    similar_to_entity: Annotated[str | None, _option(_LIST, "Its entity; by default the recommended one.")] = None,
-    half_life_days: Annotated[int | None, _option(_LIST, "Weight each score by the item's age.")] = None,
-    shown: Annotated[Texts, _option(_LIST, "Shown before and not clicked; rank lower. Repeatable.", "ID")] = None,
+    *,
+    context: Annotated[list[str] | None, _option(_LIST, "Such as country=DE. Repeatable.", "COLUMN=VALUE")] = None,
+    reasons: Annotated[bool, Option("--reasons", help="Say why each item is there.")] = False,
     json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
     output: Annotated[str | None, _option(_ALL, "Where to write them: a .parquet or .csv file.", "FILE")] = None,
     config: Annotated[str | None, _option(_ALL, "The config that says where the events are.", "FILE")] = None,
     events: Annotated[str | None, _option(_ALL, "The events, in place of the config's.", "PATH")] = None,
+    **flags: Any,
 ) -> None:
     """Ask a model for one list, or write a list for every user of an events table."""
-    from afra.cli.pairs import parse_pairs
+    from afra.cli.pairs import parse_context
     from afra.schemas.errors import InputError
-    from afra.schemas.request import REQUEST_FIELDS
 
-    flags = locals()
-    fields = {name: flags[name] for name in REQUEST_FIELDS if flags[name] is not None}
-    for column, values in parse_pairs("--context", context).items():
-        if column in REQUEST_FIELDS:
-            raise InputError(f"--context {column}: that is not a context column; use --{column.replace('_', '-')}")
-        fields[column] = values
+    fields = {name: value for name, value in flags.items() if value is not None} | parse_context(context)
     if not (output or config or events):
-        _print_list(model_dir, fields, json)
-    elif output and (config or events):
+        _print_list(model_dir, fields, json, reasons)
+    elif not (output and (config or events)):
+        raise InputError("a list for every user needs --output, and --config or --events")
+    elif reasons:
+        raise InputError("--reasons explains one list; leave it out of a list for every user")
+    else:
         from afra.serving.batch.from_tables import write_lists_from_tables
 
         print(write_lists_from_tables(model_dir, output, config, events, fields))
-    else:
-        raise InputError("a list for every user needs --output, and --config or --events")
 
 
-def _print_list(model_dir: str, request: dict[str, Any], as_json: bool) -> None:
+def _flag(name: str, field: Field) -> inspect.Parameter:
+    is_history, repeatable = name in HISTORY_FIELDS, field.limit > 1
+    about = f"{field.about} Repeatable." if repeatable and not is_history else field.about
+    names = [f"--{name.replace('_', '-')}", *(["-k"] if name == "k" else [])]
+    values: Any = list[field.type] if repeatable else field.type  # type: ignore[name-defined]
+    annotation = Annotated[values | None, _option(_HISTORY if is_history else _LIST, about, None, *names)]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+def _add_a_flag_for_each_field() -> None:
+    """Typer reads the options from a function's signature, so `**flags` is replaced there by what it stands for."""
+    model_dir, *options, _ = inspect.signature(recommend).parameters.values()
+    parameters = [model_dir, *(_flag(name, field) for name, field in REQUEST_FIELDS.items() if field.about), *options]
+    recommend.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    recommend.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+
+
+_add_a_flag_for_each_field()
+
+
+def _print_list(model_dir: str, request: dict[str, Any], as_json: bool, with_reasons: bool) -> None:
     import msgspec
 
     from afra.cli.plain_table import print_table
+    from afra.serving.client.reasons import explain
     from afra.serving.client.recommender import Recommender
 
-    for name in ("item_id", "candidates", "exclude", "shown"):
+    for name in ("item_id", "cart", "candidates", "exclude", "shown"):
         if len(ids := request.get(name, ())) == 1 and "," in ids[0]:
             log.warning(f"{ids[0]!r} is taken as one id; for several, repeat --{name.replace('_', '-')}")
-    (items,) = Recommender(model_dir).recommend([request])
+    model = Recommender(model_dir)
+    rows: list[dict[str, Any]] = [{"item_id": item, "score": score} for item, score in model.recommend([request])[0]]
+    if with_reasons:
+        for row, reason in zip(rows, explain(model, request, [row["item_id"] for row in rows]), strict=True):
+            row["reason"] = reason
     if as_json:
-        print(msgspec.json.encode([{"item_id": item, "score": score} for item, score in items]).decode())
-    elif items:
-        print_table(("rank", "item", "score"), [(str(n), i, f"{s:.4g}") for n, (i, s) in enumerate(items, 1)])
+        print(msgspec.json.encode(rows).decode())
+    elif rows:
+        cells = [
+            (str(rank), row["item_id"], f"{row['score']:.4g}", *([str(row["reason"])] if with_reasons else []))
+            for rank, row in enumerate(rows, 1)
+        ]
+        print_table(("rank", "item", "score", *(["reason"] if with_reasons else [])), cells)
     else:
         log.warning("No item is eligible for this request")

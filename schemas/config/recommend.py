@@ -57,3 +57,6 @@ class Recommend(Section, frozen=True, kw_only=True):
     max_run: MaxRun | None = None
     category: str | None = None  # the target's categorical column that MARS calls its category; by default `category`
     carousels: dict[CarouselName, Carousel] = {}
+
+    def carousel_fields(self) -> dict[str, dict[str, Any]]:
+        return {name: carousel.fields() for name, carousel in self.carousels.items()}

@@ -14,10 +14,11 @@ from tensorflow.python.saved_model.loader_impl import SavedModelLoader
 from upath import UPath
 
 from afra.schemas.errors import InputError
-from afra.schemas.files import Location, locate
-from afra.schemas.model_card import GRAPH_FILE, read_card, whole_versions
+from afra.schemas.files import Location, is_local, locate
+from afra.schemas.model_card import GRAPH_FILE, newest_version, read_card
 from afra.schemas.request import MAX_BATCH
-from afra.serving.client.encoding import check_names, encode_request
+from afra.serving.client.encoding import check_names, check_supported, encode_request
+from afra.storage.output import copy
 
 SIGNATURE = "serving_default"
 
@@ -36,9 +37,10 @@ class Recommender:
             with _on_disk(self.folder) as folder:
                 self.signature = SavedModelLoader(folder).load(session, ["serve"]).signature_def[SIGNATURE]
         except (OSError, ValueError, IndexError, RuntimeError, tf.errors.OpError) as error:
-            raise InputError(f"{self.folder} cannot be loaded: {_cause(error)}") from None
+            raise InputError(f"{self.folder} cannot be loaded: {cause_of(error)}") from None
         fetch = [self.signature.outputs[name].name for name in ("classes", "scores")]
-        # The public `make_callable` goes through `Session.run`, which works out feeds and fetches on every call.
+        # Private, because the public `make_callable` goes through `Session.run`, which works out feeds and fetches on
+        # every call: that measured 55 µs, a quarter of a request to `popularity`.
         self._call = session._make_callable_from_options(
             CallableOptions(feed=[self.signature.inputs["inputs"].name], fetch=fetch)
         )
@@ -48,13 +50,14 @@ class Recommender:
         try:
             classes, scores = self._call(np.asarray(serialized, dtype=object))
         except tf.errors.InvalidArgumentError as error:
-            raise InputError(_cause(error)) from None
+            raise InputError(cause_of(error)) from None
         except UnicodeDecodeError:  # TensorFlow's message quotes the bytes that it refused
             raise InputError("a request is not a serialized tf.Example of UTF-8 text and integers") from None
         return classes, scores
 
     def encode(self, request: Mapping[str, Any]) -> bytes:
         check_names(request, self.card.context)
+        check_supported((name for name, value in request.items() if value is not None), self.card)
         return encode_request(request)
 
     def recommend(self, requests: Sequence[Mapping[str, Any]]) -> list[list[tuple[str, float]]]:
@@ -72,22 +75,22 @@ class Recommender:
 def find_model(folder: UPath) -> UPath:
     if (folder / GRAPH_FILE).exists():
         return folder
-    if found := whole_versions(folder):
-        return found[-1]
+    if newest := newest_version(folder):
+        return newest
     raise InputError(f"{folder} holds no model: expected a folder such as OUTPUT/serving/afra, or one of its versions")
 
 
 @contextmanager
 def _on_disk(model: UPath) -> Iterator[str]:
-    if model.protocol in ("", "file", "local"):
+    if is_local(model):
         yield model.path
     else:
         with tempfile.TemporaryDirectory() as folder:
-            model.fs.get(model.path.rstrip("/") + "/", folder, recursive=True)
+            copy(model, UPath(folder))
             yield folder
 
 
-def _cause(error: Exception) -> str:
+def cause_of(error: Exception) -> str:
     """The message without TensorFlow's node names and brackets."""
     text = re.sub(r"\{\{(function_)?node [^}]*\}\}", "", getattr(error, "message", str(error))).split("\n\t [[")[0]
     if failed := re.search(r"assertion failed: \[(.*)\]", text, re.DOTALL):

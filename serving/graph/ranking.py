@@ -4,7 +4,9 @@ import tensorflow as tf
 
 from afra.schemas.request import MAX_K
 
-INELIGIBLE = -1e30
+INELIGIBLE = -1e30  # the log-score of an item that must not be listed
+LAST = -1e3  # added to that of an item whose score is multiplied by 0: it stays eligible, behind all others
+NO_PICK = -1  # in place of a column, after the end of a list
 
 
 def eligible(scores: tf.Tensor) -> tf.Tensor:
@@ -12,15 +14,21 @@ def eligible(scores: tf.Tensor) -> tf.Tensor:
     return ~(scores < INELIGIBLE / 2)
 
 
+def at(table: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+    """[batch, n] each request's own columns of a [batch, any] table. Quicker than `tf.gather` with `batch_dims`."""
+    batch, width = tf.unstack(tf.shape(table), 2)
+    return tf.gather(tf.reshape(table, [-1]), columns + tf.expand_dims(tf.range(batch) * width, 1))
+
+
 def best(scores: tf.Tensor, k: tf.Tensor) -> tf.Tensor:
     """[batch, k] columns. Ties go to the earlier item of the catalogue."""
     return tf.math.top_k(scores, k).indices
 
 
-def best_without_runs(scores: tf.Tensor, k: tf.Tensor, groups: tf.Tensor, longest: int) -> tf.Tensor:
+def best_without_runs(scores: tf.Tensor, k: tf.Tensor, groups: tf.Tensor, longest: tf.Tensor) -> tf.Tensor:
     """The same, passing over an item that would make a run of its group too long, as long as there is another.
 
-    `groups` is [columns], with -1 for an item in none.
+    `groups` is [columns], with -1 for an item in none. `longest` is [batch].
     """
     batch = tf.range(tf.shape(scores)[0])
 

@@ -1,136 +1,210 @@
 """Parses and checks a batch of serialized requests, and turns the shop's ids and values into numbers."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.compute as pc
 import tensorflow as tf
 
-from afra.schemas.catalogue import NO_TIME, Catalogue
-from afra.schemas.request import DEFAULT_K, MAX_BATCH, MAX_K, REQUEST_FIELDS
+from afra.models.learner import Task
+from afra.models.scorer import Queries, Scorer
+from afra.schemas.live import LIVE_FIELDS, LIVE_ITEMS
+from afra.schemas.request import DEFAULT_K, LATEST_TIME, MAX_BATCH, MAX_K, REQUEST_FIELDS, Field
+from afra.serving.graph.carousels import with_carousels
+from afra.serving.graph.control_flow import after, rarely, require
+from afra.serving.graph.fields import Codes, Fields, Listed, parse
+from afra.serving.graph.history import History, latest_window, of_entities, oldest_first, per_event
 
-LATEST_TIME = 10**11  # the year 5138: anything later is milliseconds or the like
 _SEPARATOR = "\x1f"
 
 
-class Listed(NamedTuple):
-    """One list field of every request, end to end."""
+class ItemIds(tf.Module):
+    """From the shop's ids to item numbers, and to rows.
 
-    values: tf.Tensor
-    splits: tf.Tensor  # [batch + 1]
+    The recommendable item number n has row n - 1. The rows after the catalogue's last belong to each request's
+    **new items**: live candidates that the catalogue lacks. Row `count + j` is the request's j-th `live_item_id`.
+    """
 
-    @property
-    def lengths(self) -> tf.Tensor:
-        return self.splits[1:] - self.splits[:-1]
-
-    @property
-    def requests(self) -> tf.Tensor:
-        """The request that each value is from."""
-        return tf.searchsorted(self.splits, tf.range(tf.size(self.values)), side="right") - 1
-
-
-class Requests(NamedTuple):
-    lists: dict[str, Listed]
-    k: tf.Tensor
-    now: tf.Tensor
-    half_life_days: tf.Tensor  # 0 for no ageing
-    context: tf.Tensor  # [batch, columns] codes
-    similar_to: tf.Tensor
-    similar_to_entity: tf.Tensor
-
-
-def lookup_table(keys: Sequence[str] | np.ndarray) -> tf.lookup.StaticHashTable:
-    """Numbers the keys from 1, and gives 0 for any other."""
-    numbers = np.arange(1, len(keys) + 1, dtype=np.int32)
-    # A table cannot be empty, and no key is the empty string.
-    initializer = tf.lookup.KeyValueTensorInitializer(
-        tf.constant(keys if len(keys) else [""], tf.string), numbers if len(keys) else np.zeros(1, np.int32)
-    )
-    return tf.lookup.StaticHashTable(initializer, 0)
-
-
-def require(faults: dict[str, tf.Tensor]) -> tf.Operation:
-    """Fails the call with the message of the first entry that holds a True. Each is [batch]."""
-    found = tf.reduce_any(tf.stack(list(faults.values())), 1)
-    message = tf.gather(list(faults), tf.argmax(tf.cast(found, tf.int32)))
-    return tf.raw_ops.Assert(condition=~tf.reduce_any(found), data=[message])
-
-
-class RequestReader(tf.Module):
-    def __init__(self, catalogue: Catalogue, half_life_days: int | None) -> None:
+    def __init__(self, task: Task) -> None:
         super().__init__()
-        self._target, self._several = catalogue.target.name, len(catalogue.entities) > 1
-        self._entity_names, self._context_columns = ", ".join(catalogue.names), tuple(catalogue.context)
-        self._half_life_days = half_life_days or 0
+        catalogue = task.catalogue
+        self.count, self._target, self._several = len(catalogue.target), catalogue.target.name, len(catalogue.names) > 1
         ids = [
             pc.binary_join_element_wise(entity.name, entity.ids, _SEPARATOR) if self._several else entity.ids
             for entity in catalogue.entities
         ]
-        self.items = lookup_table(np.concatenate([part.to_numpy(zero_copy_only=False) for part in ids]))
-        self.entities, self.actions = lookup_table(catalogue.names), lookup_table(catalogue.actions.values)
-        self.context = [lookup_table(vocabulary.values) for vocabulary in catalogue.context.values()]
+        self.codes = Codes(np.concatenate([part.to_numpy(zero_copy_only=False) for part in ids]))
 
-    def item_numbers(self, ids: tf.Tensor, entities: tf.Tensor | None = None) -> tf.Tensor:
-        """Ids are of the recommended entity unless `entities` says otherwise."""
+    def numbers(self, ids: tf.Tensor, entities: tf.Tensor | None = None) -> tf.Tensor:
+        """0 for an unknown id. Ids are of the recommended entity unless `entities` says otherwise."""
         if self._several:
             ids = tf.strings.join([self._target if entities is None else entities, ids], _SEPARATOR)
-        return self.items.lookup(ids)
+        return self.codes(ids)
+
+    def rows(
+        self, ids: Listed, numbers: tf.Tensor, new_ids: tf.Tensor | None, entities: tf.Tensor | None = None
+    ) -> tf.Tensor:
+        """-1 for an item that cannot be recommended. `numbers` are those of `ids`."""
+        rows = (tf.where(numbers > self.count, 0, numbers) if self._several else numbers) - 1
+        if new_ids is None:
+            return rows
+
+        def with_new_items() -> tf.Tensor:
+            of_target = self._several and entities is not None
+            own = ids.holding(tf.where(tf.equal(entities, self._target), ids.values, "")) if of_target else ids
+            place = _place_among(new_ids, own)
+            return tf.where((place >= 0) & tf.equal(numbers, 0), self.count + place, rows)
+
+        return tf.cond(tf.size(new_ids) > 0, with_new_items, lambda: rows)
+
+
+def _place_among(table: tf.Tensor, ids: Listed) -> tf.Tensor:
+    """Each id's column in its request's row of the [batch, n] `table`; negative where the row lacks it."""
+    cells, width = tf.range(tf.size(table)), tf.shape(table)[1]
+    texts = tf.unique(tf.concat([tf.reshape(table, [-1]), ids.values], 0), tf.int64).idx
+    owners = tf.cast(tf.concat([cells // width, ids.requests], 0), tf.int64)
+    pairs = tf.unique(owners * 2**32 + texts).idx
+    of_cells, of_ids = tf.split(pairs, [tf.size(table), -1])
+    return tf.gather(tf.math.unsorted_segment_max(cells % width, of_cells, tf.size(pairs)), of_ids)
+
+
+@dataclass(frozen=True)
+class Requests:
+    """A batch of checked requests, as the rules see it."""
+
+    serialized: tf.Tensor  # [batch]
+    fields: Fields
+    size: tf.Tensor  # of the batch
+    k: tf.Tensor  # [batch]
+    now: tf.Tensor  # [batch] int64 Unix seconds
+    history: History  # oldest first
+    anchor: tf.Tensor  # [batch] the item number of `similar_to`, or 0
+    anchor_entity: tf.Tensor  # [batch]
+    new_ids: tf.Tensor | None  # [batch, n] the new items' ids, among ""; None for a model without live signals
+    items: ItemIds
+
+    @property
+    def new_items(self) -> tf.Tensor | int:
+        """How many rows follow the catalogue's."""
+        return 0 if self.new_ids is None else tf.shape(self.new_ids)[1]
+
+    def rows(self, name: str) -> Listed:
+        """A field of ids as rows, with -1 for an unknown one."""
+        return self.rows_of(self.fields[name])
+
+    def rows_of(self, ids: Listed) -> Listed:
+        return ids.holding(self.items.rows(ids, self.items.numbers(ids.values), self.new_ids))
+
+
+class RequestReader(tf.Module):
+    def __init__(self, task: Task, scorer: Scorer) -> None:
+        super().__init__()
+        catalogue = task.catalogue
+        self._catalogue, self._entities_read = catalogue, task.options.history
+        self._window, self._live = scorer.window, scorer.live is not None
+        self._recommend = task.recommend
+        self.items, self.actions = ItemIds(task), Codes(catalogue.actions.values)
+        self.entities = Codes(catalogue.names) if len(catalogue.names) > 1 else None
+        self.context = [Codes(vocabulary.values) for vocabulary in catalogue.context.values()]
 
     def read(self, serialized: tf.Tensor) -> Requests:
-        lists = {name: field for name, field in REQUEST_FIELDS.items() if field.limit > 1}
-        defaults = {
-            "k": DEFAULT_K,
-            "now": NO_TIME,
-            "half_life_days": self._half_life_days,
-            "similar_to_entity": self._target,
-            **dict.fromkeys(("similar_to", *self._context_columns), ""),
-        }
-        types = {str: tf.string, int: tf.int64}
-        parsed = tf.io.parse_example(
-            serialized,
-            {name: tf.io.RaggedFeature(types[field.type], row_splits_dtype=tf.int32) for name, field in lists.items()}
-            | {name: tf.io.FixedLenFeature([], types[type(value)], value) for name, value in defaults.items()},
-        )
-        listed = {name: Listed(parsed[name].values, parsed[name].row_splits) for name in lists}
-        with tf.control_dependencies([self._check(listed, parsed)]):
-            # Everything that could trip on a malformed request reads these, so the message above comes first.
-            listed = {name: Listed(*tf.identity_n(list(pair))) for name, pair in listed.items()}
-            k = tf.cast(parsed["k"], tf.int32)
-        codes = [table.lookup(parsed[name]) for name, table in zip(self._context_columns, self.context, strict=True)]
+        known = {name: field for name, field in REQUEST_FIELDS.items() if self._live or name not in LIVE_FIELDS}
+        known |= dict.fromkeys(self._catalogue.context, Field(str, 1))
+        fields = Fields(with_carousels(parse(serialized, known), self._recommend.carousel_fields()), known)
+        k, now = fields.one("k", DEFAULT_K), fields.one("now", tf.cast(tf.timestamp(), tf.int64))
+        anchor_entity = fields.one("similar_to_entity", self._catalogue.target.name)
+        events = {name: fields[name] for name in ("item_id", "entity", "action", "timestamp")}
+        k, now, events = after(self._check(fields, k, now, anchor_entity), (k, now, events))
+        new_ids = self._new_ids(fields) if self._live else None
         return Requests(
-            listed,
-            k,
-            tf.where(tf.equal(parsed["now"], NO_TIME), tf.cast(tf.timestamp(), tf.int64), parsed["now"]),
-            parsed["half_life_days"],
-            tf.stack(codes, 1) if codes else tf.zeros([tf.size(k), 0], tf.int32),
-            parsed["similar_to"],
-            parsed["similar_to_entity"],
+            serialized=serialized,
+            fields=fields,
+            size=tf.size(serialized),
+            k=tf.cast(k, tf.int32),
+            now=now,
+            history=self._history(events, fields.lengths["timestamp"] > 0, new_ids),
+            anchor=self.items.numbers(fields.one("similar_to", ""), anchor_entity),
+            anchor_entity=anchor_entity,
+            new_ids=new_ids,
+            items=self.items,
         )
 
-    def _check(self, listed: dict[str, Listed], parsed: dict[str, tf.Tensor]) -> tf.Operation:
-        k, now, shape = parsed["k"], parsed["now"], tf.shape(parsed["k"])
-        lengths = {name: pair.lengths for name, pair in listed.items()}
-        late = tf.reduce_any(tf.abs(listed["timestamp"].values) > LATEST_TIME)
+    def queries(self, requests: Requests) -> Queries:
+        """What the scorer is told of the requests."""
+        fields, history = requests.fields, of_entities(requests.history, self._catalogue, self._entities_read)
+        context = [
+            codes(fields.one(name, "")) for name, codes in zip(self._catalogue.context, self.context, strict=True)
+        ]
+        no_cart = tf.zeros([requests.size, 0], tf.int32)
+        no_actions = tf.zeros([requests.size, len(self._catalogue.actions.values) + 1])
+        cart, target_action = rarely(
+            fields.given["cart"] | fields.given["target_action"],
+            lambda: (self._cart(fields["cart"]), self._target_action(fields["target_action"], no_actions)),
+            (no_cart, no_actions),
+        )
+        return Queries(
+            **latest_window(history, requests.anchor, requests.now, self._window)._asdict(),
+            timed=history.timed,
+            context=tf.stack(context, 1) if context else tf.zeros([requests.size, 0], tf.int32),
+            now=requests.now,
+            cart=cart,
+            target_action=target_action,
+        )
+
+    def _check(self, fields: Fields, k: tf.Tensor, now: tf.Tensor, anchor_entity: tf.Tensor) -> tf.Operation:
+        times = fields["timestamp"].values
         faults = {
-            f"a call takes at most {MAX_BATCH} requests": tf.fill(shape, shape[0] > MAX_BATCH),
+            f"a call takes at most {MAX_BATCH} requests": tf.size(k) > MAX_BATCH,
             f"`k` must be from 1 to {MAX_K}": (k < 1) | (k > MAX_K),
-            "`half_life_days` must not be negative": parsed["half_life_days"] < 0,
-            "`now` must be Unix time in seconds": tf.abs(now) > LATEST_TIME,
-            "`timestamp` must be Unix time in seconds": tf.fill(shape, late),
+            "`now` must be Unix time in seconds": (now > LATEST_TIME) | (now < -LATEST_TIME),
+            "`timestamp` must be Unix time in seconds": (times > LATEST_TIME) | (times < -LATEST_TIME),
         }
-        for name in ("item_id", "candidates", "exclude", "filter", "shown", "cart", "target_action"):
-            limit = REQUEST_FIELDS[name].limit
-            faults[f"`{name}` takes at most {limit} values"] = lengths[name] > limit
         for name in ("entity", "action", "timestamp"):
-            unequal = tf.not_equal(lengths[name], lengths["item_id"])
-            needed = name == "entity" and self._several
+            unequal = tf.not_equal(fields.lengths[name], fields.lengths["item_id"])
+            optional = name != "entity" or self.entities is None
             faults[f"`{name}` needs one value for each `item_id`"] = (
-                unequal if needed else unequal & (lengths[name] > 0)
+                unequal & (fields.lengths[name] > 0) if optional else unequal
             )
-        if self._several:
-            unknown = tf.reduce_any(tf.equal(self.entities.lookup(listed["entity"].values), 0))
-            faults[f"`entity` must be one of {self._entity_names}"] = tf.fill(shape, unknown)
-            unknown = tf.equal(self.entities.lookup(parsed["similar_to_entity"]), 0)
-            faults[f"`similar_to_entity` must be one of {self._entity_names}"] = unknown
+        if self.entities is not None:
+            names = ", ".join(self._catalogue.names)
+            faults[f"`entity` must be one of {names}"] = tf.equal(self.entities(fields["entity"].values), 0)
+            faults[f"`similar_to_entity` must be one of {names}"] = tf.equal(self.entities(anchor_entity), 0)
         return require(faults)
+
+    def _history(self, events: dict[str, Listed], timed: tf.Tensor, new_ids: tf.Tensor | None) -> History:
+        ids, entities, actions = events["item_id"], events["entity"].values, events["action"]
+        numbers = self.items.numbers(ids.values, entities)
+        history = History(
+            item=numbers,
+            row=self.items.rows(ids, numbers, new_ids, entities),
+            action=per_event(actions.holding(self.actions(actions.values)), ids),
+            time=per_event(events["timestamp"], ids),
+            splits=ids.splits,
+            timed=timed,
+        )
+        return oldest_first(history, self._catalogue)
+
+    def _new_ids(self, fields: Fields) -> tf.Tensor:
+        ids = fields[LIVE_ITEMS]
+        is_new = tf.equal(self.items.numbers(ids.values), 0)
+        return tf.cond(
+            tf.reduce_any(is_new),
+            lambda: ids.holding(tf.where(is_new, ids.values, "")).padded(),
+            lambda: tf.zeros([tf.size(fields.lengths[LIVE_ITEMS]), 0], tf.string),
+        )
+
+    def _cart(self, ids: Listed) -> tf.Tensor:
+        """[batch, largest cart] distinct item numbers, ascending after the zeros."""
+        numbers = tf.sort(ids.holding(self.items.numbers(ids.values)).padded(), 1)
+        repeats_previous = tf.equal(numbers, tf.pad(numbers, [[0, 0], [1, 0]])[:, :-1])
+        return tf.sort(tf.where(repeats_previous, 0, numbers), 1)
+
+    def _target_action(self, actions: Listed, zeros: tf.Tensor) -> tf.Tensor:
+        names, negative = self._catalogue.actions.values, self._catalogue.negative_actions
+        codes = self.actions(actions.values)
+        can_be_target = tf.gather([False, *(name not in negative for name in names)], codes)
+        allowed = ", ".join(name for name in names if name not in negative) or "none"
+        require({f"`target_action` is unknown; the model's actions are: {allowed:.400}": ~can_be_target})
+        return tf.tensor_scatter_nd_update(
+            zeros, tf.stack([actions.requests, codes], 1), tf.ones_like(codes, tf.float32)
+        )

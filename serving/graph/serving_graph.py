@@ -1,148 +1,125 @@
-"""The one exported graph: request, eligible items, scores, list. Only the scorer differs between kinds."""
+"""The one exported graph: requests, the items to score, their scores, the rules, the lists.
 
-import math
-from collections.abc import Callable
+Only the scorer differs between kinds.
+"""
+
+from pkgutil import resolve_name
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from afra.models.learner import Task
-from afra.models.scorer import LARGE_CATALOGUE, CandidateSet, Scorer, frozen
-from afra.schemas.catalogue import NO_TIME
-from afra.schemas.sequences import DAY
-from afra.serving.graph.filters import Filters
-from afra.serving.graph.history import History, QueryLayout
-from afra.serving.graph.ranking import INELIGIBLE, best, best_without_runs, eligible, never_rising
-from afra.serving.graph.requests import Listed, RequestReader, Requests
-from afra.serving.graph.similarity import Similarity
-
-Lists = tuple[tf.Tensor, tf.Tensor]  # [batch, largest k] item ids and probabilities
-
-SHOWN_FACTOR = 0.5  # on an item's probability, for each time that it was shown
+from afra.models.scorer import LARGE_CATALOGUE, CandidateSet, Scorer
+from afra.schemas.live import LIVE_COUNTS, LIVE_ITEMS
+from afra.schemas.request import MAX_BATCH, MAX_K, RULES
+from afra.serving.graph.choices import Choices, keep_only
+from afra.serving.graph.conditions import Conditions
+from afra.serving.graph.control_flow import after, for_each, rarely, repeat, require
+from afra.serving.graph.filter import passing_filter
+from afra.serving.graph.listing import Listing, Reply
+from afra.serving.graph.live import LiveScores
+from afra.serving.graph.requests import RequestReader, Requests
+from afra.serving.graph.rules.rule import Rule, Sources, no_rows
+from afra.serving.graph.selection import Shortlisting, confined_subset
 
 
 class ServingGraph(tf.Module):
     def __init__(self, scorer: Scorer, task: Task) -> None:
         super().__init__()
-        catalogue, recommend, target = task.catalogue, task.recommend, task.catalogue.target
-        self.scorer, self.reader = (
-            scorer,
-            RequestReader(catalogue, task.options.half_life_days or recommend.half_life_days),
-        )
-        self.filters, self.similarity = Filters(target), Similarity(scorer.vectors, target, recommend.category)
-        self.ids = tf.Variable(np.append(target.ids.to_numpy(zero_copy_only=False), ""), trainable=False)
-        self.born = (
-            frozen(task.stats.release_times(catalogue), tf.int64) if catalogue.timed or target.has("created") else None
-        )
-        # From when each item may be returned: never for one that is unavailable.
-        released = np.where(target.available, target.created, np.iinfo(np.int64).max)
-        self.released = frozen(released, tf.int64) if (released != NO_TIME).any() else None
-        self._items, self._drop_seen, self._max_run = len(target), recommend.seen == "drop", recommend.max_run
-        if self._max_run:
-            self.groups = frozen(target.first_codes(self._max_run.column), tf.int32)
-        self._layout = QueryLayout(catalogue, scorer.window, task.options.history)
+        catalogue, target = task.catalogue, task.catalogue.target
+        release_times = task.stats.release_times(catalogue) if catalogue.timed or target.has("created") else None
+        self.scorer, self.reader = scorer, RequestReader(task, scorer)
+        self.live = None if scorer.live is None else LiveScores(scorer.live, task)
+        self.conditions = Conditions(target, release_times)
+        sources = Sources(task, scorer, self.conditions, release_times)
+        rules: list[Rule] = [resolve_name(name)(sources, tuple(fields)) for name, fields in RULES.items()]
+        self.rules = [rule for rule in rules if rule.applies]
+        self.listing = Listing(task, self.conditions)
+        is_large = len(target) > LARGE_CATALOGUE
+        self.shortlisting = Shortlisting(task, scorer, self.rules, self.conditions) if is_large else None
 
     def serve(self, inputs: tf.Tensor) -> dict[str, tf.Tensor]:
-        classes, scores = self._one_by_one(inputs) if self._items > LARGE_CATALOGUE else self._together(inputs)
+        """`inputs` is [batch] serialized tf.Examples."""
+        classes, scores = self._together(inputs) if self.shortlisting is None else self._one_by_one(inputs)
         return {"classes": classes, "scores": scores}
 
-    def _one_by_one(self, inputs: tf.Tensor) -> Lists:
-        """Each request gets its own shortlist, and memory does not grow with the batch."""
-        largest = tf.nn.relu(tf.reduce_max(self.reader.read(inputs).k))
+    def _together(self, inputs: tf.Tensor) -> Reply:
+        requests = self.reader.read(inputs)
+        encoded = self.scorer.encode(self.reader.queries(requests))
+        passing = passing_filter(self.conditions, requests)
+        return self._rank(requests, encoded, passing, confined_subset(self.rules, requests))
 
-        def answer(request: tf.Tensor) -> Lists:
-            classes, scores = self._together(request[None])
-            margin = [[0, largest - tf.size(scores)]]
-            return tf.pad(classes[0], margin, constant_values=""), tf.pad(scores[0], margin)
+    def _one_by_one(self, inputs: tf.Tensor) -> Reply:
+        """For a large catalogue: each request gets its own shortlist, and memory does not grow with the batch."""
+        inputs = after(require({f"a call takes at most {MAX_BATCH} requests": tf.size(inputs) > MAX_BATCH}), inputs)
 
-        return tf.map_fn(answer, inputs, fn_output_signature=(tf.string, tf.float32), parallel_iterations=1)
+        def padded(request: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+            classes, scores = self._from_shortlist(request[None])
+            margin = [[0, MAX_K - tf.size(scores)]]
+            return tf.pad(classes[0], margin, constant_values=""), tf.pad(scores[0], margin), tf.size(scores)
 
-    def _together(self, inputs: tf.Tensor) -> Lists:
-        reader = self.reader
-        requests = reader.read(inputs)
-        lists = requests.lists
-        history = lists["item_id"]
-        history = history._replace(values=reader.item_numbers(history.values, lists["entity"].values))
-        anchor = reader.item_numbers(requests.similar_to, requests.similar_to_entity)
-        actions = reader.actions.lookup(lists["action"].values)
-        events = History(history, lists["action"]._replace(values=actions), lists["timestamp"])
-        cart = lists["cart"]._replace(values=reader.item_numbers(lists["cart"].values))
-        wanted = lists["target_action"]._replace(values=reader.actions.lookup(lists["target_action"].values))
-        encoded = self.scorer.encode(self._layout.queries(requests, events, anchor, cart, wanted))
+        specs = (tf.TensorSpec([MAX_K], tf.string), tf.TensorSpec([MAX_K]), tf.TensorSpec([], tf.int32))
+        classes, scores, k = for_each(padded, inputs, specs)
+        longest = tf.maximum(tf.reduce_max(k), 0)
+        return classes[:, :longest], scores[:, :longest]
 
-        def ranked(subset: tf.Tensor | None) -> Lists:
-            columns = CandidateSet(self._items, subset)
-            return self._listed(self._scores(encoded, requests, history, anchor, columns), requests.k, columns)
+    def _from_shortlist(self, inputs: tf.Tensor) -> Reply:
+        """A shortlist may run out of eligible items. Then a second pass scores the whole catalogue."""
+        assert self.shortlisting is not None
+        requests = self.reader.read(inputs)
+        encoded = self.scorer.encode(self.reader.queries(requests))
+        passing = passing_filter(self.conditions, requests)
+        subset, complete = self.shortlisting(requests, encoded, passing)
+        complete |= requests.fields.given["chance_of"]
 
-        def named() -> Lists:
-            rows = tf.maximum(reader.item_numbers(lists["candidates"].values) - 1, 0)
-            return ranked(tf.sort(tf.unique(tf.pad(rows, [[0, 1]])).y))  # sorted, for ties to break as always
+        def attempt(state: tuple[tf.Tensor, tf.Tensor, Reply]) -> tuple[tf.Tensor, tf.Tensor, Reply]:
+            _, subset, _ = state
+            classes, scores = self._rank(requests, encoded, passing, subset)
+            is_short = tf.equal(classes[0, -1], "") & ~complete & (tf.size(subset) > 0)
+            return is_short, no_rows(), (classes, scores)
 
-        def unnamed() -> Lists:
-            if (shortlist := self.scorer.shortlist(encoded)) is None:
-                return ranked(None)
-            classes, scores = ranked(shortlist)
-            # The shortlist knows nothing of filters, anchors or age, and it may run out of eligible items.
-            steered = (tf.size(lists["filter"].values) + anchor[0] > 0) | (requests.half_life_days[0] > 0)
-            return tf.cond(steered | tf.equal(classes[0, -1], ""), lambda: ranked(None), lambda: (classes, scores))
+        no_reply = tf.zeros([0, 0], tf.string), tf.zeros([0, 0])
+        return repeat(lambda state: state[0], attempt, (tf.constant(True), subset, no_reply))[-1]
 
-        return tf.cond(tf.reduce_all(lists["candidates"].lengths > 0), named, unnamed)
-
-    def _scores(
-        self, encoded: Any, requests: Requests, history: Listed, anchor: tf.Tensor, columns: CandidateSet
-    ) -> tf.Tensor:
-        scores = self.scorer.score(encoded, columns)
-        if self._drop_seen:
-            scores = columns.add(scores, history.requests, history.values, INELIGIBLE)
-        if self.released is not None:
-            scores = tf.where(columns.take(self.released) <= requests.now[:, None], scores, INELIGIBLE)
-        if self.born is not None:
-            scores = _when(requests.half_life_days > 0, scores, lambda: scores + self._ageing(requests, columns))
-        sizes = [tf.size(requests.lists[name].values) for name in ("candidates", "exclude", "filter", "shown", "cart")]
-        steered = tf.add_n([*sizes, tf.reduce_max(anchor)]) > 0
-        return _when(steered, scores, lambda: self._steered(scores, requests, anchor, columns))
-
-    def _ageing(self, requests: Requests, columns: CandidateSet) -> tf.Tensor:
-        age = tf.cast(tf.nn.relu(requests.now[:, None] - columns.take(self.born)), tf.float32)
-        rate = tf.math.divide_no_nan(np.float32(np.log(0.5) / DAY), tf.cast(requests.half_life_days, tf.float32))
-        return rate[:, None] * age
-
-    def _steered(self, scores: tf.Tensor, requests: Requests, anchor: tf.Tensor, columns: CandidateSet) -> tf.Tensor:
-        """The fields that most requests leave out."""
-        candidates, filters = requests.lists["candidates"], requests.lists["filter"]
-
-        def add(scores: tf.Tensor, field: Listed, value: float) -> tf.Tensor:
-            return columns.add(scores, field.requests, self.reader.item_numbers(field.values), value)
-
-        asked = self.filters.asked(filters)
-        lifted = _when(anchor > 0, scores, lambda: scores + self.similarity.lift(anchor, asked, columns))
-        lifted = columns.add(lifted, tf.range(tf.size(anchor)), anchor, INELIGIBLE)
-        lifted = add(lifted, requests.lists["cart"], INELIGIBLE)
-        lifted = add(
-            add(lifted, requests.lists["exclude"], INELIGIBLE), requests.lists["shown"], math.log(SHOWN_FACTOR)
+    def _rank(self, requests: Requests, encoded: Any, passing: tf.Tensor, subset: tf.Tensor) -> Reply:
+        """Scores the catalogue's rows in `subset`, or all if it is empty, and makes the lists."""
+        items, choices = requests.items.count, Choices(requests, subset)
+        scores = tf.cond(
+            tf.size(subset) > 0,
+            lambda: self.scorer.score(encoded, CandidateSet(items, subset)),
+            lambda: self.scorer.score(encoded, CandidateSet(items)),
         )
-        named = (add(tf.zeros_like(scores), candidates, 1.0) > 0) | tf.equal(candidates.lengths, 0)[:, None]
-        return tf.where(named & self.filters.passing(filters, asked, columns), lifted, INELIGIBLE)
+        scores = tf.ensure_shape(scores, [None, None])
+        if self.live is not None:
+            given = requests.fields.given
+            scores = rarely(
+                given[LIVE_ITEMS] | given[LIVE_COUNTS], lambda: self._rescored(scores, requests, choices), scores
+            )
+        return self.listing(self._apply_rules(scores, requests, choices, passing), requests, choices)
 
-    def _listed(self, scores: tf.Tensor, k: tf.Tensor, columns: CandidateSet) -> Lists:
-        scores = tf.reshape(scores, [tf.size(k), columns.count])  # the optimiser cannot see a branch's shape
-        largest = tf.maximum(tf.reduce_max(k), 0)
-        count = tf.minimum(largest, columns.count)
-        if self._max_run:
-            picks = best_without_runs(scores, count, columns.take(self.groups), self._max_run.length)
-        else:
-            picks = best(scores, count)
-        flat = picks + (tf.range(tf.size(k)) * columns.count)[:, None]
-        kept = eligible(tf.gather(tf.reshape(scores, [-1]), flat)) & (tf.range(count) < k[:, None])
-        shares = tf.where(kept, tf.gather(tf.reshape(tf.nn.softmax(scores), [-1]), flat), 0.0)
-        if self._max_run:
-            shares = never_rising(shares)
-        margin = [[0, 0], [0, largest - count]]
-        rows = tf.pad(tf.where(kept, columns.rows(picks), self._items), margin, constant_values=self._items)
-        return tf.gather(self.ids, rows), tf.pad(shares, margin)
+    def _rescored(self, scores: tf.Tensor, requests: Requests, choices: Choices) -> tf.Tensor:
+        """With the live signals, and with a further column for each new item."""
+        assert self.live is not None
+        ids, counts = requests.fields[LIVE_ITEMS], requests.fields[LIVE_COUNTS]
+        scores, new = self.live.rescore(
+            scores, choices.candidate_set(), ids, requests.items.numbers(ids.values), counts
+        )
+        return tf.concat([scores, new.scores[:, : requests.new_items]], 1)
 
+    def _apply_rules(self, scores: tf.Tensor, requests: Requests, choices: Choices, passing: tf.Tensor) -> tf.Tensor:
+        """Each rule runs only if some request of the batch needs it. Those that need a field are skipped as one."""
+        asked = {rule: rule.asked(requests) for rule in self.rules}
+        on_request = [rule for rule in self.rules if not rule.by_default]
+        has_filter = requests.fields.given["filter"]
 
-def _when(asked: tf.Tensor, scores: tf.Tensor, changed: Callable[[], tf.Tensor]) -> tf.Tensor:
-    """Skips work that no request of the batch asks for."""
-    return tf.cond(tf.reduce_any(asked), changed, lambda: scores)
+        def apply(rules: list[Rule], scores: tf.Tensor) -> tf.Tensor:
+            for rule in rules:
+                scores = tf.cond(asked[rule], lambda: rule.apply(scores, requests, choices), lambda: scores)  # noqa: B023
+            return scores
+
+        def apply_fields() -> tf.Tensor:
+            filtered = tf.cond(has_filter, lambda: keep_only(scores, choices.narrow(passing)), lambda: scores)
+            return apply(on_request, filtered)
+
+        scores = apply([rule for rule in self.rules if rule.by_default], scores)
+        return rarely(tf.reduce_any([has_filter, *(asked[rule] for rule in on_request)]), apply_fields, scores)

@@ -9,6 +9,7 @@ from upath import UPath
 
 from afra.cli.main import app
 from afra.schemas.errors import InputError
+from afra.schemas.live import LIVE_FIELDS
 from afra.schemas.request import MAX_BATCH, MAX_HISTORY, REQUEST_FIELDS
 from afra.serving.client.recommender import Recommender
 from tests.serving.echo_model import export_echo
@@ -87,14 +88,17 @@ def test_a_damaged_model_is_named(folder, tmp_path, file):
         Recommender(tmp_path)
 
 
-def test_the_command_has_a_flag_for_every_field(folder):
-    fields = {name: "3" if field.type is int else f"{name}!" for name, field in REQUEST_FIELDS.items()} | {"k": "20"}
-    flags = [part for name, value in fields.items() for part in (f"--{name.replace('_', '-')}", value)]
+def test_the_command_has_a_flag_for_every_field(folder, monkeypatch):
+    asked = []
+    monkeypatch.setattr(Recommender, "recommend", lambda _, requests: asked.extend(requests) or [[("a", 0.5)]])
+    offered = {name: field for name, field in REQUEST_FIELDS.items() if name not in LIVE_FIELDS}
+    values = {name: 3 if field.type is int else f"{name}!" for name, field in offered.items()}
+    flags = [str(part) for name, value in values.items() for part in (f"--{name.replace('_', '-')}", value)]
     more = ["--item-id", "b", "--context", "country=DE", "--json"]
     result = CliRunner(mix_stderr=False).invoke(app, ["recommend", str(folder.parent), *flags, *more])
-    sent = {**fields, "item_id": "item_id!,b", "country": "DE"}
-    expected = {"echo", *(f"{name}={value}" for name, value in sent.items() if name != "k")}
-    assert {row["item_id"] for row in json.loads(result.stdout)} == expected
+    assert json.loads(result.stdout) == [{"item_id": "a", "score": 0.5}]
+    expected = {name: [value] if offered[name].limit > 1 else value for name, value in values.items()}
+    assert asked == [expected | {"item_id": ["item_id!", "b"], "country": ["DE"]}]
 
 
 def test_the_commands_table_shows_ids_as_text(folder):

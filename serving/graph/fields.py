@@ -1,0 +1,111 @@
+"""The fields of a batch of serialized tf.Examples, each as one flat list."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from afra.schemas.request import Field
+from afra.serving.graph.control_flow import after, require_none
+
+_TYPES = {str: tf.string, int: tf.int64}
+
+
+class Listed(NamedTuple):
+    """One field of every request, end to end: request r has `values[splits[r]:splits[r + 1]]`."""
+
+    values: tf.Tensor
+    splits: tf.Tensor  # [batch + 1]
+
+    @property
+    def lengths(self) -> tf.Tensor:
+        """[batch]"""
+        return self.splits[1:] - self.splits[:-1]
+
+    @property
+    def requests(self) -> tf.Tensor:
+        """[values] the request that each value is from."""
+        return tf.searchsorted(self.splits, tf.range(tf.size(self.values)), side="right") - 1
+
+    @property
+    def places(self) -> tf.Tensor:
+        """[values] how many of the same request's values come before each."""
+        return tf.range(tf.size(self.values)) - tf.gather(self.splits, self.requests)
+
+    def holding(self, values: tf.Tensor) -> "Listed":
+        """Other values, one for each of these."""
+        return Listed(values, self.splits)
+
+    def padded(self) -> tf.Tensor:
+        """[batch, longest] a row per request, filled up on the right with 0 or ""."""
+        return tf.RaggedTensor.from_row_splits(self.values, self.splits, validate=False).to_tensor()
+
+
+def parse(serialized: tf.Tensor, fields: Mapping[str, Field]) -> dict[str, Listed]:
+    # `tf.io.parse_example` builds the same operation, and then checks each field with a dozen more.
+    parsed = tf.raw_ops.ParseExampleV2(
+        serialized=serialized,
+        names=tf.constant([], tf.string),
+        ragged_keys=list(fields),
+        ragged_value_types=[_TYPES[field.type] for field in fields.values()],
+        ragged_split_types=[tf.int32] * len(fields),
+        sparse_keys=tf.constant([], tf.string),
+        num_sparse=0,
+        sparse_types=[],
+        dense_keys=tf.constant([], tf.string),
+        dense_defaults=[],
+        dense_shapes=[],
+    )
+    return dict(zip(fields, map(Listed, parsed.ragged_values, parsed.ragged_row_splits), strict=True))
+
+
+class Fields:
+    """Parsed fields that keep to their limits."""
+
+    def __init__(self, lists: dict[str, Listed], fields: Mapping[str, Field]) -> None:
+        splits = tf.stack([lists[name].splits for name in fields])
+        ends = splits[:, 1:]
+        lengths = ends - splits[:, :-1]  # [fields, batch]
+        limits = np.array([[field.limit] for field in fields.values()], np.int32)
+        messages = [
+            f"`{name}` takes at most {field.limit} value{'s' * (field.limit > 1)}" for name, field in fields.items()
+        ]
+        lengths = after(require_none(messages, tf.reduce_any(lengths > limits, 1)), lengths)
+
+        def by_name(stacked: tf.Tensor) -> dict[str, tf.Tensor]:
+            return dict(zip(fields, tf.unstack(stacked, len(fields)), strict=True))
+
+        self.lists = lists
+        self.lengths = by_name(lengths)  # [batch]
+        self.given = by_name(tf.reduce_any(lengths > 0, 1))  # whether any request of the batch has a value
+        self._last = by_name(ends * tf.sign(lengths))  # [batch] where the last value lies, from 1; 0 for none
+
+    def __getitem__(self, name: str) -> Listed:
+        return self.lists[name]
+
+    def one(self, name: str, default: str | int | tf.Tensor) -> tf.Tensor:
+        """[batch] a field of one value."""
+        values = self[name].values
+        return tf.gather(tf.concat([tf.convert_to_tensor([default], values.dtype), values], 0), self._last[name])
+
+
+def code_among(values: tf.Tensor, names: Sequence[str]) -> tf.Tensor:
+    """Numbers a few names from 1, and gives 0 for any other value. A lookup table would be slower to export."""
+    matches = tf.equal(tf.expand_dims(values, 1), tf.constant(list(names), tf.string))
+    return tf.reduce_sum(tf.cast(matches, tf.int32) * np.arange(1, len(names) + 1, dtype=np.int32), 1)
+
+
+class Codes(tf.Module):
+    """The same for any number of names."""
+
+    def __init__(self, names: Sequence[str] | np.ndarray) -> None:
+        super().__init__()
+        self.table = None
+        if len(names):
+            codes = np.arange(1, len(names) + 1, dtype=np.int32)
+            initializer = tf.lookup.KeyValueTensorInitializer(tf.constant(names, tf.string), codes)
+            self.table = tf.lookup.StaticHashTable(initializer, 0)
+
+    def __call__(self, values: tf.Tensor) -> tf.Tensor:
+        return tf.zeros(tf.shape(values), tf.int32) if self.table is None else self.table.lookup(values)

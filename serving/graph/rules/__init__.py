@@ -1,0 +1,1 @@
+"""The rules that change scores, one to a file. `afra.schemas.request.RULES` names them and their fields."""
