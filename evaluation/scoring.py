@@ -54,7 +54,7 @@ class _AskModels(beam.DoFn):
         release_memory()  # a graph is copied many times as it loads
 
     def teardown(self) -> None:
-        vars(self).pop("_questions", None)  # Beam outlives its jobs; the graphs should not
+        self.__dict__.pop("_questions", None)  # Beam outlives its jobs; the graphs should not
 
     def process(self, file: str) -> list[Accumulator]:
         for block in read_blocks([file]):
