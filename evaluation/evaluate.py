@@ -27,7 +27,6 @@ from afra.schemas.files import write_json
 from afra.schemas.kinds import BASELINES
 from afra.schemas.metrics import METRICS_FILE, REPORT_FILE, Metrics
 from afra.schemas.model_card import EMBEDDINGS, ModelCard, read_card
-from afra.schemas.request import REQUEST_FIELDS
 from afra.schemas.sequences import Part
 
 _log = logging.getLogger(__name__)
@@ -82,7 +81,7 @@ def _plan(
     if not profile.cases:
         raise InputError(f"No test case is left to evaluate; {profile.unavailable:,} have an item that is unavailable")
     # With `leave_last`, a model has learned from other users' later events, so no moment can be replayed.
-    replayable = catalogue.timed and not config.split.leave_last and "live_item_id" in REQUEST_FIELDS
+    replayable = catalogue.timed and not config.split.leave_last
     live_models = [name for name, card in cards.items() if replayable and card.settings.get("live")]
     return EvaluationPlan(
         models={name: str(folder) for name, folder in models.items()},
