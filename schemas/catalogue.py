@@ -51,6 +51,7 @@ class Items:
     table: pa.Table
     trained: int  # how many rows a table or the events trained on name
     member_entity: str | None = None
+    has_table: bool = False  # other than the event log itself: then an id that it lacks is not for sale
 
     def __len__(self) -> int:
         return self.table.num_rows

@@ -95,12 +95,14 @@ def _section(raw: Any, key: str) -> dict[str, Any]:
 
 
 def _anchor_paths(section: dict[str, Any], folder: Location) -> None:
+    if isinstance(section.get("query"), str):
+        section.setdefault("folder", ".")
     for key, value in section.items():
         if isinstance(value, dict):
             _anchor_paths(value, folder)
-        elif key == "path" and isinstance(value, str):
+        elif key in ("path", "folder") and isinstance(value, str):
             if not value.strip():
-                raise InputError("a `path` is empty")
+                raise InputError(f"a `{key}` is empty")
             section[key] = str(locate(os.path.expanduser(value.replace("\\", "/")), folder))
 
 

@@ -17,6 +17,7 @@ class _EntityIndex(Struct):
     name: str
     trained: int
     member_entity: str | None
+    has_table: bool = False
 
 
 class _Index(Struct):
@@ -47,13 +48,14 @@ class Dataset:
         entities = []
         for number, entity in enumerate(index.entities):
             with self._table(number).open("rb") as file:
-                entities.append(Items(entity.name, pq.read_table(file), entity.trained, entity.member_entity))
+                table = pq.read_table(file)
+            entities.append(Items(entity.name, table, entity.trained, entity.member_entity, entity.has_table))
         return Catalogue(
             tuple(entities), index.actions, index.context, index.timed, index.baskets, index.negative_actions
         )
 
     def write_catalogue(self, catalogue: Catalogue) -> None:
-        entities = [_EntityIndex(entity.name, entity.trained, entity.member_entity) for entity in catalogue.entities]
+        entities = [_EntityIndex(one.name, one.trained, one.member_entity, one.has_table) for one in catalogue.entities]
         index = _Index(
             entities,
             catalogue.actions,

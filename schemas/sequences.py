@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+MICROSECONDS = 10**6  # in a second
 HOUR = 3_600
 DAY = 86_400
 LEAVE_LAST_TARGETS = 3  # a user needs one each for training, validation and the test

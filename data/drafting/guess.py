@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from afra.data.sources.cells import convert
-from afra.data.sources.files import table_files
-from afra.data.sources.sources import connect, open_source, plain_name
+from afra.data.sources.engine import connect
+from afra.data.sources.names import plain_name
+from afra.data.sources.sources import open_source, sources_of
 from afra.schemas.config.tables import Table
 from afra.schemas.errors import InputError
 
@@ -69,12 +70,12 @@ class Sample:
 
 def sample(table: Table, named: Iterable[str] = ()) -> Sample:
     words = [word + end for role in WORDS.values() for word in role.split() for end in ("", "id")]
-    for file in table_files(table.path):
-        with open_source(file, table, ["id", *words, *named]) as source:
+    for file in sources_of(table):
+        with open_source(file, ["id", *words, *named]) as source:
             if not source.columns:
                 continue
             texts = ", ".join(convert(f"({cell})", stored, "text", table) for _, cell, stored in source.columns)
-            rows = source.database.execute(f"SELECT {texts} FROM {source.relation} LIMIT {SAMPLE_ROWS}")
+            rows = source.database.execute(f"SELECT {texts} FROM {source.sql} LIMIT {SAMPLE_ROWS}")
             if len(found := rows.fetch_arrow_table()):
                 return Sample(found.rename_columns([name for name, _, _ in source.columns]), table)
     raise InputError(f"{table.path} has no rows")

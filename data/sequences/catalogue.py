@@ -63,7 +63,7 @@ def refresh_catalogue(config: Config, previous: Catalogue) -> Catalogue:
     target, *others = _entities(tables, ids, trained)
     target = _still_sold_out(target, previous.target)
     if not target.available.any():
-        raise InputError(f"no item of `{target.name}` is available: check {config.entities[target.name].path}")
+        raise InputError(f"no item of `{target.name}` is available: check its table")
     return replace(previous, entities=(target, *others))
 
 
@@ -81,7 +81,8 @@ def _entities(tables: ItemTables, ids: dict[str, pa.Array], trained: dict[str, i
     for name in ids:
         columns = _columns(ids[name], tables.items[name].table if name in tables.items else None)
         columns |= {"members": members[name]} if name in members else {}
-        entities.append(Items(name, pa.table(columns), trained[name], tables.member_entity.get(name)))
+        has_table = name in tables.items and name not in tables.from_log
+        entities.append(Items(name, pa.table(columns), trained[name], tables.member_entity.get(name), has_table))
     return tuple(entities)
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from afra.data.sources.sources import connect
+from afra.data.sources.engine import connect
 
 
 @dataclass

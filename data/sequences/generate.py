@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 from apache_beam.pvalue import AsList, AsSingleton
+from upath import UPath
 
 from afra.data.sequences.ingestion import Engine, write_dataset
 from afra.data.sequences.reader import prepare
@@ -46,15 +47,23 @@ def local_pipeline() -> beam.Pipeline:
     return beam.Pipeline(argv=[])
 
 
-def generate(config: Config, dataset: Dataset, make_pipeline: Callable[[], beam.Pipeline] = local_pipeline) -> Summary:
-    """Writes the records, the catalogue and the summary. Data that cannot be trained on is an InputError."""
+def generate(
+    config: Config,
+    dataset: Dataset,
+    make_pipeline: Callable[[], beam.Pipeline] = local_pipeline,
+    handover: UPath | None = None,
+) -> Summary:
+    """Writes the records, the catalogue and the summary. Data that cannot be trained on is an InputError.
+
+    `handover` is the folder in which `afra serve` leaves the events that it took in, and the users to forget.
+    """
     scratch = dataset.folder / "scratch"
     for folder in (scratch, dataset.records_folder):
         if folder.exists():
             folder.fs.rm(folder.path, recursive=True)
         folder.mkdir(parents=True, exist_ok=True)
     try:
-        reader = prepare(config, scratch)
+        reader = prepare(config, scratch, handover)
         with worker_errors(), make_pipeline() as pipeline:
             write_dataset(BeamEngine(pipeline), reader, dataset)
     finally:

@@ -1,7 +1,7 @@
 """The steps of ingestion and their order, for `afra check` in one process and for SequenceGen on Beam alike."""
 
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -13,13 +13,19 @@ from afra.data.sequences.order import OrderedBucket, order_bucket
 from afra.data.sequences.plan import IngestionPlan, make_plan
 from afra.data.sequences.profile import profile_log
 from afra.data.sequences.reader import EventReader, prepare
-from afra.data.sequences.shard import Scan, shard_files
+from afra.data.sequences.shard import Scan, shard_events
 from afra.data.sequences.spills import Bucket, Spill, buckets_of
 from afra.data.sequences.split import HeldOut
+from afra.data.sources.files import input_files
+from afra.data.sources.item_tables import read_items, read_members
+from afra.data.sources.sources import Source, sources_of
+from afra.data.sources.tables import read_source
 from afra.schemas.config.root import Config
 from afra.schemas.dataset import Dataset
 from afra.schemas.errors import InputError
 from afra.schemas.summary import Summary, write_summary
+
+_SMALL = 2**24  # bytes that are read in less time than TFX takes to load
 
 
 class Engine:
@@ -42,6 +48,25 @@ def check_tables(config: Config) -> Summary:
         return profile_log(buckets, plan, reader).summary
 
 
+def try_tables(config: Config) -> None:
+    """Finds the commonest faults in a moment, by reading the start of a small log and any small item table."""
+
+    def is_small(sources: list[Source]) -> bool:
+        sizes = [source.size() for source in sources]
+        return None not in sizes and sum(filter(None, sizes)) <= _SMALL
+
+    input_files(config)
+    if is_small(sources_of(config.events)[:1]):
+        with tempfile.TemporaryDirectory(prefix="afra-") as scratch:
+            reader = prepare(config, UPath(scratch))
+        next(read_source(reader.sources[0], 0, config.events, reader.columns, reader.problems()), None)
+    for name, entity in config.entities.items():
+        if entity.table and is_small(sources_of(entity.table)):
+            read_items(name, entity)
+        if entity.members and is_small(sources_of(entity.members)):
+            read_members(name, entity.members)
+
+
 def write_dataset(engine: Engine, reader: EventReader, dataset: Dataset) -> None:
     """Writes the catalogue, the summary and the records. Data that cannot be trained on is an InputError."""
     buckets, plan = _order_events(engine, reader)
@@ -51,21 +76,24 @@ def write_dataset(engine: Engine, reader: EventReader, dataset: Dataset) -> None
 
 def _order_events(engine: Engine, reader: EventReader) -> tuple[Any, Any]:
     """The ordered buckets, and the plan."""
-    scans = engine.each("Shard", partial(shard_files, reader=reader), engine.once("Files", reader.tasks))
+    scans = engine.each("Shard", partial(shard_events, reader=reader), engine.once("Sources", reader.tasks))
     plan = engine.once("Plan", partial(make_plan, reader=reader), scans)
-    buckets = engine.once("Buckets", _scanned_buckets, scans, plan)
-    if "session" in reader.columns:
-        spills = engine.each("Sessions", partial(_join_sessions, reader=reader), buckets, plan)
-        buckets = engine.once("Owners", _buckets, spills, plan)
+    owned = []
+    if "session" in reader.columns or reader.handover:
+        sessions = engine.once("SessionBuckets", _session_buckets, scans, plan)
+        owned.append(engine.each("Sessions", partial(_join_sessions, reader=reader), sessions, plan))
+    buckets = engine.once("UserBuckets", _user_buckets, scans, plan, *owned)
     return engine.each("Order", partial(order_bucket, reader=reader), buckets, plan), plan
 
 
-def _scanned_buckets(scans: list[Scan], plan: IngestionPlan) -> list[Bucket]:
-    return _buckets([spill for scan in scans for spill in scan.spills], plan)
-
-
-def _buckets(spills: list[Spill], plan: IngestionPlan) -> list[Bucket]:
+def _session_buckets(scans: list[Scan], plan: IngestionPlan) -> list[Bucket]:
+    spills = [spill for scan in scans if scan.by_session for spill in scan.spills]
     return buckets_of(spills, plan.bucket_bits)
+
+
+def _user_buckets(scans: list[Scan], plan: IngestionPlan, owned: Iterable[Spill] = ()) -> list[Bucket]:
+    spills = [spill for scan in scans if not scan.by_session for spill in scan.spills]
+    return buckets_of([*spills, *owned], plan.bucket_bits)
 
 
 def _join_sessions(bucket: Bucket, plan: IngestionPlan, reader: EventReader) -> Spill:

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from afra.data.sequences.columns import EventColumns
-from afra.data.sources.sources import plain_name
+from afra.data.sources.names import plain_name
 from afra.schemas.config.recommend import Recommend
 
 RETURN = "return"  # the action of an event whose quantity or value is negative

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from afra.data.sequences.baskets import in_order
 from afra.data.sequences.columns import EventColumns
 from afra.data.sequences.counts import save_counts
+from afra.data.sequences.handed import without_overlap
 from afra.data.sequences.negatives import mark_negatives
-from afra.data.sequences.period import MICROSECONDS
 from afra.data.sequences.plan import IngestionPlan
 from afra.data.sequences.reader import EventReader
 from afra.data.sequences.scripted import find_scripted
@@ -19,7 +19,7 @@ from afra.data.sequences.split import leave_last_folds
 from afra.data.sources.placeholders import is_placeholder
 from afra.data.sources.problems import Problems
 from afra.data.sources.tables import PLACE, mask
-from afra.schemas.sequences import DAY, MISSING
+from afra.schemas.sequences import DAY, MICROSECONDS, MISSING
 from afra.schemas.summary import Problem
 
 SAVED = ("entity", "time", "basket", "value", "scripted", "target", "fold")
@@ -36,7 +36,8 @@ class OrderedBucket:
 def order_bucket(bucket: Bucket, plan: IngestionPlan, reader: EventReader) -> OrderedBucket:
     """Saves the events with codes of the bucket's own, since the catalogue does not exist yet."""
     problems, recommend = reader.problems(), reader.config.recommend
-    table = _kept(read_bucket(bucket, reader), plan, reader, problems)
+    table = without_overlap(read_bucket(bucket, reader), plan.period.clocked, reader, problems)
+    table = _kept(table, plan, reader, problems)
     if not len(table):
         return OrderedBucket(bucket.number, problems.listed())
     users, events = _as_columns(table, reader)
@@ -68,14 +69,17 @@ def _kept(table: pa.Table, plan: IngestionPlan, reader: EventReader, problems: P
     if plan.placeholder_users:
         left_out = mask(is_placeholder(table["user"], plan.placeholder_users))
         problems.note("placeholder_user", place[left_out], table["user"].filter(pa.array(left_out)).__getitem__)
-    if reader.timed:
-        time = table["time"].to_numpy() // MICROSECONDS
-        too_late = "outside_window" if reader.config.split.last_day else "stray_time"
-        for reason, outside in (("outside_window", time < plan.period.start), (too_late, time > plan.period.end)):
-            outside &= ~left_out
-            problems.note(reason, place[outside], time[outside].view("datetime64[s]").__getitem__)
-            left_out = left_out | outside
-    return table.filter(pa.array(~left_out)).combine_chunks() if left_out.any() else table
+    time = table["time"].to_numpy() // MICROSECONDS if reader.timed else np.zeros(len(table), np.int64)
+    too_late = "outside_window" if reader.config.split.last_day else "stray_time"
+    reasons = [("outside_window", time < plan.period.start), (too_late, time > plan.period.end)]
+    if reader.handover:  # its own events come without the forgotten users
+        forgotten = reader.handover.deletions().covers(table["user"], time)
+        reasons.append(("deleted_user", forgotten & (place < reader.first_handed_place)))
+    for reason, rows in reasons:
+        rows &= ~left_out
+        problems.note(reason, place[rows], time[rows].view("datetime64[s]").__getitem__)
+        left_out = left_out | rows
+    return (table.filter(pa.array(~left_out)) if left_out.any() else table).combine_chunks()
 
 
 def _as_columns(table: pa.Table, reader: EventReader) -> tuple[pa.Table, EventColumns]:

@@ -8,9 +8,8 @@ import pyarrow as pa
 
 from afra.schemas.config.root import Config
 from afra.schemas.errors import InputError
-from afra.schemas.sequences import DAY, HOUR
+from afra.schemas.sequences import DAY, HOUR, MICROSECONDS
 
-MICROSECONDS = 10**6
 # The last events are strays if they follow a gap of more than so many days and are at most this share of the log,
 STRAY_RULES = ((7, 0.001), (30, 0.01), (365, 0.1))
 TRICKLE = 0.05  # or if they come over a day after all but this share of a usual day's events
@@ -34,14 +33,19 @@ def hourly_counts(events: pa.Table) -> pa.Table:
     return pa.table({"hour": counts["hour"], "events": counts["time_count"], "last": counts["time_max"]})
 
 
-def choose_period(counts: list[pa.Table], config: Config) -> Period:
-    hours = pa.concat_tables(counts).group_by("hour").aggregate([("events", "sum"), ("last", "max")]).sort_by("hour")
-    hour, events, last = (hours[name].to_numpy() for name in ("hour", "events_sum", "last_max"))
+def choose_period(exported: list[pa.Table], handed: list[pa.Table], config: Config) -> Period:
+    """From the `hourly_counts` of the export, and of the events that the service took in."""
+    hour, events, last = _merged(exported or handed)
+    clocked = bool((last[hour <= _last_hour(hour, events)] % (DAY * MICROSECONDS)).any())
+    if exported and handed:
+        hour, events, last = _merged(exported + _counted(handed, int(hour[-1]), config))
+    if not clocked:
+        hour, last = hour - hour % 24, last - last % (DAY * MICROSECONDS)
     split = config.split
     if split.last_day:
         kept = hour // 24 <= (split.last_day - date(1970, 1, 1)).days
         if not kept.any():
-            raise InputError(f"split.last_day: {config.events.path} has no event on or before {split.last_day}")
+            raise InputError(f"split.last_day: {config.events.label} has no event on or before {split.last_day}")
     else:
         kept = hour <= (_last_hour(hour, events) if config.events.stray_times == "drop" else hour[-1])
     start, end = int(hour[0]) * HOUR, int(last[kept][-1]) // MICROSECONDS
@@ -49,7 +53,20 @@ def choose_period(counts: list[pa.Table], config: Config) -> Period:
         test_days = 0 if split.leave_last else split.test_days or 1
         start = max(start, end - (test_days + split.window_days) * DAY + 1)
         kept &= hour >= start // HOUR
-    return Period(start, end, int(events[kept].sum()), bool((last[kept] % (DAY * MICROSECONDS)).any()))
+    return Period(start, end, int(events[kept].sum()), clocked)
+
+
+def _merged(counts: list[pa.Table]) -> list[np.ndarray]:
+    hours = pa.concat_tables(counts).group_by("hour").aggregate([("events", "sum"), ("last", "max")]).sort_by("hour")
+    return [hours[name].to_numpy() for name in ("hour", "events_sum", "last_max")]
+
+
+def _counted(handed: list[pa.Table], export_ends: int, config: Config) -> list[pa.Table]:
+    """A few trial calls long after the export's last hour must not empty a test period of fixed length."""
+    hours = pa.concat_tables(handed)
+    late = hours["hour"].to_numpy() > export_ends + 12
+    too_few = config.split.test_days and hours["events"].to_numpy()[late].sum() < config.evaluation.min_cases
+    return [hours.filter(pa.array(~late)) if too_few else hours]
 
 
 def _last_hour(hour: np.ndarray, events: np.ndarray) -> int:

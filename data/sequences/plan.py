@@ -34,7 +34,8 @@ def make_plan(scans: list[Scan], reader: EventReader) -> IngestionPlan:
     hours = [counts for scan in scans for counts in scan.hours]
     if not hours:
         raise no_events(config, problems)
-    period = choose_period(hours, config)
+    exported = [counts for scan in scans if not scan.handed for counts in scan.hours]
+    period = choose_period(exported, [counts for scan in scans if scan.handed for counts in scan.hours], config)
     read = sum(int(counts["events"].to_numpy().sum()) for counts in hours)
     return IngestionPlan(
         period=period,
@@ -48,7 +49,7 @@ def make_plan(scans: list[Scan], reader: EventReader) -> IngestionPlan:
 
 
 def no_events(config: Config, problems: Problems) -> InputError:
-    return InputError("\n".join([f"{config.events.path} holds no usable event", *map(describe, problems.listed())]))
+    return InputError("\n".join([f"{config.events.label} holds no usable event", *map(describe, problems.listed())]))
 
 
 def _bits(events: int, most: int) -> int:

@@ -14,7 +14,7 @@ from afra.data.sequences.reader import EventReader
 from afra.data.sequences.split import LEAVE_LAST, HeldOut, last_days
 from afra.data.sources.cells import refuse_coded_dates
 from afra.data.sources.item_tables import ItemTables
-from afra.data.sources.problems import LEFT_OUT
+from afra.data.sources.problems import INTENDED, LEFT_OUT
 from afra.data.sources.tables import PLACE
 from afra.data.validation.faults import stops, table_stops, warnings
 from afra.data.validation.thinness import measure_thinness
@@ -62,14 +62,14 @@ def profile_log(buckets: list[OrderedBucket], plan: IngestionPlan, reader: Event
     summary.users = sum(bucket.users for bucket in buckets)
     summary.items = {name: len(items) for name, items in named.items()}
     summary.skipped = {one.reason: one.count for one in problems.listed() if one.rule.startswith(LEFT_OUT)}
-    summary.problems = problems.listed() + tables.problems()
+    summary.problems = [one for one in problems.listed() if one.reason not in INTENDED] + tables.problems()
     summary.unknown_item_share = sum(map(_total, unlisted.values())) / summary.events
     if targets := _total(activity, "targets"):
         summary.repeat_share = 1 - _total(counts["item"], "buyers") / targets
     target, category, days = catalogue.target, config.recommend.category, len(summary.days) or None
     summary.thinness = measure_thinness(named[target.name], counts.get("store"), target, category, days)
     if summary.first_time is not None and summary.last_time is not None:
-        where = f"{config.events.path}, column `{config.events.time}`"
+        where = f"{config.events.label}, column `{config.events.time}`"
         refuse_coded_dates(summary.first_time, summary.last_time, config.events, where)
     shares = {name: _total(unlisted[name]) / max(_total(named[name]), 1) for name in named}
     summary.stops = table_stops(summary, config, tables, shares) or stops(summary, config, catalogue)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from afra.data.sequences.reader import EventReader
-from afra.data.sources.sources import connect
+from afra.data.sources.engine import connect
 
 SHARD_BITS = 9
 
@@ -27,8 +27,7 @@ class Bucket(NamedTuple):
     """Neighbouring shards, which one worker takes at once."""
 
     number: int
-    schema: pa.Schema
-    chunks: list[tuple[str, int, int]]  # a spill's name, and where the bucket's bytes start and end in it
+    chunks: list[tuple[str, pa.Schema, int, int]]  # a spill's name and schema, and where the bucket's bytes lie in it
 
 
 def stable_hash(columns: pa.Table) -> np.ndarray:
@@ -59,18 +58,18 @@ def buckets_of(spills: list[Spill], bucket_bits: int) -> list[Bucket]:
     for name, schema, offsets in sorted(spills, key=lambda spill: spill.name):
         for number, (start, end) in enumerate(pairwise(offsets[:: 2 ** (SHARD_BITS - bucket_bits)])):
             if end > start:
-                buckets.setdefault(number, Bucket(number, schema, [])).chunks.append((name, start, end))
+                buckets.setdefault(number, Bucket(number, [])).chunks.append((name, schema, start, end))
     return [buckets[number] for number in sorted(buckets)]
 
 
 def read_bucket(bucket: Bucket, reader: EventReader) -> pa.Table:
     """One request per chunk, which an object store's client makes side by side."""
-    names, starts, ends = map(list, zip(*bucket.chunks, strict=True))
+    names, schemas, starts, ends = zip(*bucket.chunks, strict=True)
     paths = [(reader.scratch / name).path for name in names]
-    batches = []
-    for chunk in reader.scratch.fs.cat_ranges(paths, starts, ends):
+    tables = []
+    for schema, chunk in zip(schemas, reader.scratch.fs.cat_ranges(paths, list(starts), list(ends)), strict=True):
         if isinstance(chunk, Exception):
             raise chunk
         messages = pa.ipc.MessageReader.open_stream(chunk)
-        batches += [pa.ipc.read_record_batch(message, bucket.schema) for message in messages]
-    return pa.Table.from_batches(batches).combine_chunks()
+        tables.append(pa.Table.from_batches([pa.ipc.read_record_batch(message, schema) for message in messages]))
+    return pa.concat_tables(tables, promote=True).combine_chunks()  # the service's events have columns of their own

@@ -5,6 +5,7 @@ DuckDB computes a repeated expression once, for every row, even inside a CASE. S
 
 from typing import Literal
 
+from afra.data.sources.engine import literal
 from afra.schemas.config.tables import Reading
 from afra.schemas.errors import InputError
 
@@ -16,13 +17,21 @@ HINTS: dict[Kind, str] = {
     "number": "expected a number; where 1,234 or 1.234 could mean two things, set `decimal` to '.' or ','",
     "time": _TIME_HINT,
     "microseconds": _TIME_HINT,
-    "flag": "expected true or false, yes or no, in stock or out of stock, or a count",
+    "flag": "expected true or false, yes or no, in stock or out of stock, or a count; a `query` can translate others",
     "texts": "expected text or a list",
     "vector": "expected a list of finite numbers, such as [0.1, 0.2]",
 }
 MAX_PROSE = 4000  # characters
 TIME_UNITS = {"s": 10**6, "ms": 10**3, "us": 1, "ns": 0.001}
 _NOTHING = "('', 'na', 'n/a', '#n/a', 'nan', 'nat', 'null', 'none', '-', '\\n', '[]')"
+_ON_SALE = ("instock", "available", "active", "preorder", "presale", "backorder", "onbackorder", "limitedavailability")
+_NOT_ON_SALE = ("outofstock", "soldout", "unavailable", "notavailable", "discontinued", "inactive", "archived", "draft")
+_CURRENCY_CODES = (
+    "USD EUR GBP CHF CAD AUD NZD JPY CNY HKD SGD INR KRW SEK NOK DKK PLN CZK HUF RON TRY RUB UAH BRL MXN ARS CLP COP "
+    "ZAR AED SAR ILS IDR MYR PHP THB VND kr zł Kč"
+)
+_CURRENCY = rf"[A-Z]{{0,2}}\p{{Sc}}|{'|'.join(_CURRENCY_CODES.split())}"
+_GAP = "[ \u00a0\u202f]"
 _DAYS = ("%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%Y-%m-%d")
 _PLAIN_FORMATS = [day + clock for day in _DAYS for clock in ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f")]
 _YEARS_1900_TO_9999 = "-2208988800000000 AND 253402300799999999"
@@ -34,12 +43,10 @@ _CODED_DATES = {
 }
 
 
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
 def convert(cell: str, stored: str, kind: Kind, reading: Reading, semicolons: bool = False) -> str:
     """`cell` is an SQL expression of the DuckDB type `stored`. Between `semicolons`, 1.234 may mean 1234."""
+    if stored == "JSON":  # a field that holds numbers in some rows and text in others
+        cell, stored = f"({cell} ->> '$')", "VARCHAR"
     if kind == "text":
         return _text(cell, stored)
     if kind == "prose":
@@ -47,8 +54,8 @@ def convert(cell: str, stored: str, kind: Kind, reading: Reading, semicolons: bo
     if kind == "number":
         return _number(cell, stored, reading, semicolons)
     if kind == "flag":
-        words = f"regexp_replace(lower({cell}::VARCHAR), '[ _-]', '', 'g')"
-        stock = f"CASE WHEN {words} IN ('instock', 'outofstock', 'soldout') THEN {words} = 'instock' END"
+        word = f"regexp_replace(lower({cell}::VARCHAR), '^https?://schema.org/|[ _-]', '', 'g')"
+        stock = f"CASE WHEN {word} IN {_ON_SALE} THEN true WHEN {word} IN {_NOT_ON_SALE} THEN false END"
         return f"coalesce({_number(cell, stored, reading)} > 0, try_cast({cell} AS BOOL), {stock})"
     if kind == "texts":
         return _texts(cell, stored, reading)
@@ -98,6 +105,7 @@ def _number(cell: str, stored: str, reading: Reading, semicolons: bool = False) 
     if stored != "VARCHAR":
         value = f"try_cast({cell} AS DOUBLE)"
     else:
+        cell = _without_currency(cell)
         point = _spelled(cell, r"\.", ",")
         comma = _spelled(cell, ",", r"\.")
         plain = f"try_cast({cell} AS DOUBLE)"
@@ -105,6 +113,13 @@ def _number(cell: str, stored: str, reading: Reading, semicolons: bool = False) 
         unsettled = either if semicolons else f"coalesce({plain}, {either})"
         value = {".": f"coalesce({plain}, {point})", ",": comma, None: unsettled}[reading.decimal]
     return f"CASE WHEN isfinite({value}) THEN {value} END"
+
+
+def _without_currency(cell: str) -> str:
+    """12.99 for `12.99 USD` or `$12.99`."""
+    priced = f"CASE WHEN try_cast({cell} AS DOUBLE) IS NULL THEN {cell} END"
+    marks = f"^(-?)(?:{_CURRENCY}){_GAP}*|{_GAP}*(?:{_CURRENCY})$"
+    return rf"coalesce(regexp_replace({priced}, '{marks}', '\1'), {cell})"
 
 
 def _spelled(cell: str, decimal: str, thousands: str) -> str:

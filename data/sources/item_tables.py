@@ -3,14 +3,13 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from afra.data.sources.cells import Kind, refuse_coded_dates
-from afra.data.sources.files import table_files
 from afra.data.sources.problems import ROW_BITS, Problems
+from afra.data.sources.sources import sources_of
 from afra.data.sources.tables import PLACE, Column, read_batches, schema_of
 from afra.schemas.config.root import Config
 from afra.schemas.config.tables import Entity, Members, Table
@@ -46,10 +45,10 @@ class ItemTables:
     def read(config: Config) -> "ItemTables":
         entities = config.entities.items()
         return ItemTables(
-            {name: read_items(name, entity) for name, entity in entities if entity.path},
+            {name: read_items(name, entity) for name, entity in entities if entity.table},
             {name: read_members(name, entity.members) for name, entity in entities if entity.members},
             {name: entity.members.entity for name, entity in entities if entity.members},
-            {name for name, entity in entities if entity.path == config.events.path},
+            {name for name, entity in entities if entity.table and entity.table.reads_the_same(config.events)},
         )
 
     def ids(self, entity: str) -> list[pa.Array]:
@@ -74,7 +73,8 @@ class ItemTables:
 
 def read_items(name: str, entity: Entity) -> Read:
     """A row per id, with the catalogue's columns and PLACE."""
-    source = msgspec.convert({key: getattr(entity, key) for key in Table.__struct_fields__}, Table)
+    source = entity.table
+    assert source
     kinds: dict[str, Kind] = {"id": "text", "name": "text", "created": "time", "available": "flag", "vector": "vector"}
     columns = {key: Column(getattr(entity, key), kind) for key, kind in kinds.items() if getattr(entity, key)}
     guesses = {} if entity.name else {f"guess:{key}": Column(key, optional=True) for key in ("name", "title")}
@@ -85,12 +85,12 @@ def read_items(name: str, entity: Entity) -> Read:
         _check_vectors(table, entity.vector, problems)
     if entity.available and len(table) and table["available"].null_count == len(table):
         raise InputError(
-            f"{entity.path}, column `{entity.available}`: every cell is empty, which would bring back all that is sold "
-            f"out. Mend the export, or remove `entities.{name}.available` to recommend every item"
+            f"{source.label}, column `{entity.available}`: every cell is empty, which would bring back all that is "
+            f"sold out. Mend the export, or remove `entities.{name}.available` to recommend every item"
         )
     if entity.created and table["created"].null_count < len(table):
         span = pc.min_max(table["created"]).as_py()
-        refuse_coded_dates(span["min"], span["max"], entity, f"{entity.path}, column `{entity.created}`")
+        refuse_coded_dates(span["min"], span["max"], entity, f"{source.label}, column `{entity.created}`")
     arrays = {key: table[key] for key in (*columns, PLACE)}
     arrays |= {key: array.cast(pa.float32()) for key, array in arrays.items() if key.startswith("numeric:")}
     if named := [table[key] for key in guesses if table[key].null_count < len(table)]:
@@ -106,7 +106,7 @@ def read_members(name: str, members: Members) -> Read:
 
 def _read(key: str, source: Table, columns: dict[str, Column], ids: list[str], repeated: str) -> Read:
     """The first row of each value of `ids`. Batches are thinned as they come, since the table may be the event log."""
-    problems, rows = Problems(key, table_files(source.path)), 0
+    problems, rows = Problems(key, [one.name for one in sources_of(source)]), 0
     tables = [schema_of(columns).empty_table()]
     for batch in read_batches(source, columns, problems):
         table = pa.Table.from_batches([batch])

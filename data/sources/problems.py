@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from msgspec.structs import replace
-from upath import UPath
 
 from afra.schemas.summary import Problem
 
@@ -14,7 +13,7 @@ ROW_BITS = 40  # a place is a file's index in its table, then the row's index in
 LEFT_OUT = "left out"
 BARE = "kept as an id without features, and never recommended"
 RULES = {
-    "malformed_row": f"{LEFT_OUT}: it has more or fewer cells than the header",
+    "malformed_row": f"{LEFT_OUT}: it has more or fewer cells than the header; see the table's `quote` and `escape`",
     "duplicate": f"{LEFT_OUT}: an earlier row is the same event",
     "missing_user": f"{LEFT_OUT}; with `events.session` it would join its session",
     "placeholder_user": f"{LEFT_OUT}: the id stands for nobody; with `events.session` it would join its session",
@@ -25,6 +24,8 @@ RULES = {
     "unknown_entity": f"{LEFT_OUT}: `entities` does not name it",
     "stray_time": f"{LEFT_OUT}: it lies far after the rest of the log",
     "outside_window": f"{LEFT_OUT}: it lies outside `split.window_days` or after `split.last_day`",
+    "also_exported": f"{LEFT_OUT}: the service took it in, and the export has it too",
+    "deleted_user": f"{LEFT_OUT}: the service was told to forget the user",
     "rounded_id": "kept, but a spreadsheet has cut this id's digits, so different ids may have become one",
     "unlisted_item": f"{BARE}: its entity's table lacks it",
     "unlisted_member": f"{BARE}: its entity's table lacks it",
@@ -33,14 +34,15 @@ RULES = {
     "duplicate_member": "counted once",
     "member_cycle": f"{LEFT_OUT}: it makes an item a member of itself",
 }
+INTENDED = ("outside_window", "also_exported", "deleted_user")  # counted as skipped, and no fault
 
 
 @dataclass
 class Problems:
-    """Those of one table."""
+    """The faults found so far in the rows of one table, by reason."""
 
     table: str
-    files: Sequence[UPath]
+    files: Sequence[str]  # the name of each of its sources
     found: dict[str, Problem] = field(default_factory=dict)
 
     def note(
@@ -56,7 +58,7 @@ class Problems:
                 count=count or len(places),
                 rule=rule or RULES[reason],
                 example=str(example(first))[:120],
-                file=str(self.files[file]),
+                file=self.files[file],
                 row=row + 1,
             )
             self.add([problem])

@@ -1,4 +1,4 @@
-"""The one table reader: Arrow batches with typed columns, from any supported file, folder or glob."""
+"""The one table reader: Arrow batches with typed columns, from any source."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
@@ -10,9 +10,11 @@ from upath import UPath
 
 from afra.data.sources import cells
 from afra.data.sources.cells import Kind
-from afra.data.sources.files import table_files
+from afra.data.sources.delimited import is_data
+from afra.data.sources.engine import Relation
+from afra.data.sources.names import plain_name
 from afra.data.sources.problems import ROW_BITS, Problems, describe
-from afra.data.sources.sources import Source, open_source, plain_name
+from afra.data.sources.sources import Source, open_source, sources_of
 from afra.schemas.config.checks import suggest
 from afra.schemas.config.tables import Reading, Table
 from afra.schemas.errors import InputError
@@ -55,44 +57,43 @@ def read_batches(
 
     A malformed row or an unreadable cell is counted in `problems`; without that, it is an InputError.
     """
-    for index, file in enumerate(table_files(table.path)):
-        yield from read_file(file, index, table, columns, problems)
+    for index, source in enumerate(sources_of(table)):
+        yield from read_source(source, index, table, columns, problems)
 
 
 def column_names(table: Table, expected: Iterable[str] = ()) -> list[str]:
-    """Those of the first file that has any."""
-    for file in table_files(table.path):
-        with open_source(file, table, expected) as source:
-            if source.columns:
-                return [name for name, _, _ in source.columns]
-    raise InputError(f"{table.path} is empty")
+    """Those of the first source that has any."""
+    for source in sources_of(table):
+        with open_source(source, expected, preview=True) as relation:
+            if relation.columns:
+                return relation.names
+    raise InputError(f"{table.label} is empty")
 
 
-def read_file(
-    file: UPath, index: int, reading: Reading, columns: Mapping[str, Column], problems: Problems | None
+def read_source(
+    source: Source, index: int, reading: Reading, columns: Mapping[str, Column], problems: Problems | None
 ) -> Iterator[pa.RecordBatch]:
-    """One file of `read_batches`, the `index`th."""
-    faults = Problems(problems.table if problems else file.name, [file])
+    """One source of `read_batches`, the `index`th."""
+    faults = Problems(problems.table if problems else UPath(source.name).name, [source.name])
     schema, rows = schema_of(columns), 0
-    width = len(schema) - 1
-    with open_source(file, reading, [name for column in columns.values() for name in column.names]) as source:
-        if not source.columns:
+    with open_source(source, [name for column in columns.values() for name in column.names]) as relation:
+        if not relation.columns:
             return
-        query, doubtful = _query(source, reading, columns)
-        for batch in source.database.execute(query).fetch_record_batch(BATCH_ROWS):
+        query, doubtful = _query(relation, reading, columns)
+        for batch in relation.database.execute(query).fetch_record_batch(BATCH_ROWS):
             row = np.arange(rows, rows + len(batch))
             rows += len(batch)
-            for column, texts in zip(doubtful, batch.columns[width:], strict=True):
+            for column, texts in zip(doubtful, batch.columns[len(columns) :], strict=True):
                 _note_unread(faults, column, texts, row)
-            arrays = batch.columns[:width]
-            for column, array in zip(columns.values(), arrays, strict=False):
-                _limit_cells(array, f"{file}, column `{column.name}`", row)
+            arrays = batch.columns[: len(columns)]
+            for column, array in zip(columns.values(), arrays, strict=True):
+                _limit_cells(array, f"{source.name}, column `{column.name}`", row)
             arrays = [array.cast(field.type) for array, field in zip(arrays, schema, strict=False)]
             yield pa.RecordBatch.from_arrays([*arrays, pa.array(row + (index << ROW_BITS))], schema=schema)
-        if malformed := source.malformed():
-            count, first, text = malformed
-            faults.note("malformed_row", np.array([first]), [text].__getitem__, count)
-            rows += count
+        if malformed := relation.verify(rows):
+            first_row = np.array([malformed.first_row])
+            faults.note("malformed_row", first_row, [malformed.first_text].__getitem__, malformed.count)
+            rows += malformed.count
     flags = [_unread_reason(column) for column in columns.values() if column.kind == "flag"]  # no safe stand-in
     for fault in faults.listed():
         if not problems or fault.reason in flags or fault.count > max(reading.max_bad_share * rows, rows > 1):
@@ -104,36 +105,41 @@ def schema_of(columns: Mapping[str, Column]) -> pa.Schema:
     return pa.schema([*((key, TYPES[column.kind]) for key, column in columns.items()), (PLACE, pa.int64())])
 
 
-def _query(source: Source, reading: Reading, columns: Mapping[str, Column]) -> tuple[str, list[Column]]:
+def _query(relation: Relation, reading: Reading, columns: Mapping[str, Column]) -> tuple[str, list[Column]]:
     """Selects each column, and then the unread text of those that may have any, which it also returns."""
     stored, converted, unread, doubtful = [], [], [], []
     for n, column in enumerate(columns.values()):
-        found = [_find(source, name, column.optional) for name in column.names]
+        found = [_find(relation, name, column.optional) for name in column.names]
         cell, kind = found[0]
         if len(found) > 1:
             parts = [cells.convert(*part, "text", reading) for part in found]
             cell, kind = cells.join_time(parts, reading.time_format), "VARCHAR"
         stored.append(f"{cell} AS s{n}")
-        converted.append(f"{cells.convert(f's{n}', kind, column.kind, reading, source.separator == ';')} AS v{n}")
+        converted.append(f"{cells.convert(f's{n}', kind, column.kind, reading, relation.separator == ';')} AS v{n}")
         if text := cells.unread(f"s{n}", kind, column.kind, f"v{n}"):
             unread.append(text)
             doubtful.append(column)
-    inner = f"SELECT *, {', '.join(converted)} FROM (SELECT {', '.join(stored)} FROM {source.relation})"
+    inner = f"SELECT *, {', '.join(converted)} FROM (SELECT {', '.join(stored)} FROM {relation.sql})"
     values = [f"v{n}" for n in range(len(columns))]
     return f"SELECT {', '.join(values + unread)} FROM ({inner})", doubtful
 
 
-def _find(source: Source, name: str, optional: bool) -> tuple[str, str]:
+def _find(relation: Relation, name: str, optional: bool) -> tuple[str, str]:
     """The SQL expression and the type of a column."""
-    found = [column for column in source.columns if column[0] == name]
-    found = found or [column for column in source.columns if plain_name(column[0]) == plain_name(name)]
+    found = [column for column in relation.columns if column[0] == name]
+    found = found or [column for column in relation.columns if plain_name(column[0]) == plain_name(name)]
     if len(found) > 1:
-        raise InputError(f"{source.file}: both `{found[0][0]}` and `{found[1][0]}` could be the column `{name}`")
+        raise InputError(f"{relation.name}: both `{found[0][0]}` and `{found[1][0]}` could be the column `{name}`")
     if found or optional:
         return found[0][1:] if found else ("NULL::VARCHAR", "VARCHAR")
-    known = [column[0][:60] for column in source.columns[:60]]
-    hint = "; if those are several columns, set the table's `separator`" * bool(source.separator and len(known) == 1)
-    raise InputError(f"{source.file} has no column `{name}`; {suggest(name, known)}{hint}")
+    known = [column[:60] for column in relation.names[:60]]
+    if relation.separator and len(known) == 1:
+        hint = "If those are several columns, set the table's `separator`"
+    elif relation.separator and any(map(is_data, known)):
+        hint = "If the file has no header, name its `columns`"
+    else:
+        hint = "If it is nested, or in another file, the table's `query` can reach it"
+    raise InputError(f"{relation.name} has no column `{name}`; {suggest(name, known)}\n{hint}.")
 
 
 def _unread_reason(column: Column) -> str:
@@ -165,3 +171,6 @@ def mask(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
 def with_column(table: pa.Table, name: str, cells: pa.Array | pa.ChunkedArray | np.ndarray) -> pa.Table:
     """In place of the column of that name, if there is one."""
     return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | {name: cells})
+
+
+read_file = read_source

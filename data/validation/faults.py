@@ -1,7 +1,7 @@
 """What in the data stops a run, and what deserves a warning. Each message says what to change."""
 
 from afra.data.sources.item_tables import ItemTables
-from afra.data.sources.problems import describe
+from afra.data.sources.problems import INTENDED, describe
 from afra.schemas.catalogue import Catalogue
 from afra.schemas.config.checks import suggest
 from afra.schemas.config.root import Config
@@ -9,7 +9,7 @@ from afra.schemas.config.tables import DEFAULT_TIME
 from afra.schemas.sequences import LEAVE_LAST_TARGETS
 from afra.schemas.summary import Summary
 
-NO_FAULT = ("outside_window", "duplicate", "placeholder_user")  # rows left out for these suggest no wrong column
+NO_FAULT = (*INTENDED, "duplicate", "placeholder_user")  # rows left out for these suggest no wrong column
 
 
 def table_stops(summary: Summary, config: Config, tables: ItemTables, unlisted: dict[str, float]) -> list[str]:
@@ -23,7 +23,7 @@ def table_stops(summary: Summary, config: Config, tables: ItemTables, unlisted: 
     for name, entity in config.entities.items():
         if unlisted[name] > entity.max_unlisted_share:
             example = describe(next(problem for problem in summary.problems if problem.reason == "unlisted_item"))
-            what = f"of the events on `{name}` name an id that column `{entity.id}` of {entity.path} lacks"
+            what = f"of the events on `{name}` name an id that column `{entity.id}` of its table lacks"
             found.append(_wrong_column(unlisted[name], what, f"entities.{name}.max_unlisted_share", example))
         limits = []
         if name in tables.items:

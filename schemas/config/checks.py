@@ -34,7 +34,7 @@ def _check_columns(config: Config) -> None:
         require(events.store, events.context, "events.store")
     for name, entity in config.entities.items():
         for key in ("name", "categorical", "numeric", "text", "labels", "numbers", "vector", "created", "available"):
-            if getattr(entity, key) and not entity.path:
+            if getattr(entity, key) and not entity.table:
                 raise InputError(f"`entities.{name}.{key}` needs `entities.{name}.path`")
         if twice := sorted({*entity.labels, *entity.numbers} & {*entity.categorical, *entity.numeric}):
             raise InputError(f"entities.{name}: `{twice[0]}` is a feature, which rules can use too: list it only once")

@@ -8,7 +8,7 @@ from afra.schemas.config.evaluation import Evaluation
 from afra.schemas.config.operations import Batch, Cluster, Drift, Keep
 from afra.schemas.config.recommend import Recommend
 from afra.schemas.config.section import Section
-from afra.schemas.config.tables import Entity, Events, Split
+from afra.schemas.config.tables import Entity, Events, Split, Table
 
 
 class Config(Section, frozen=True, kw_only=True):
@@ -28,3 +28,9 @@ class Config(Section, frozen=True, kw_only=True):
     def entity_names(self) -> list[str]:
         """The recommended one first, as in the catalogue."""
         return sorted(self.entities, key=lambda name: name != self.recommend.entity)
+
+    @property
+    def tables(self) -> list[Table]:
+        """Those that SequenceGen reads, the events first."""
+        of_entities = (table for entity in self.entities.values() for table in (entity.table, entity.members))
+        return [self.events, *filter(None, of_entities)]

@@ -1,5 +1,6 @@
 """The config's tables, and how the events are split."""
 
+import re
 from datetime import date
 from typing import Annotated, Literal
 
@@ -11,11 +12,19 @@ DEFAULT_TIME = "timestamp"
 
 
 class Reading(Section, frozen=True, kw_only=True):
-    """Settles what a file leaves open."""
+    """Where a table's rows come from, apart from its path, and what its files leave open."""
 
-    format: Literal["parquet", "csv", "jsonl"] | None = None
+    query: str | None = None
+    folder: str | None = None  # where the names of files in `query` start; filled in on loading
+    database: str | None = None  # the name of an environment variable, so that no password is ever in a config
+    bigquery: str | None = None
+    format: Literal["parquet", "csv", "jsonl", "excel", "avro"] | None = None
+    sheet: str | None = None
+    columns: tuple[str, ...] = ()
     encoding: str | None = None
-    separator: Annotated[str, Meta(pattern=r"^([^\n\"]|\\t)$")] | None = None
+    separator: Annotated[str, Meta(pattern=r"^[^\n\"]{1,4}$")] | None = None
+    quote: Annotated[str, Meta(max_length=1)] | None = None
+    escape: Annotated[str, Meta(min_length=1, max_length=1)] | None = None
     decimal: Literal[".", ","] | None = None
     list_separator: str | None = "|"
     time_format: str | None = None
@@ -26,10 +35,32 @@ class Reading(Section, frozen=True, kw_only=True):
             "".encode(self.encoding or "utf-8")
         except LookupError:
             raise ValueError(f"`encoding`: `{self.encoding}` is unknown; try utf-8, utf-16 or cp1252") from None
+        if self.database and not re.fullmatch(r"[A-Za-z_]\w*", self.database, re.ASCII):
+            raise ValueError("`database` is the name of an environment variable that holds the URL, such as SHOP_DB")
+        if self.in_warehouse and (not self.query or getattr(self, "path", None) or (self.database and self.bigquery)):
+            raise ValueError("give either `database` or `bigquery`, with a `query` and without a `path`")
+
+    @property
+    def in_warehouse(self) -> bool:
+        return bool(self.database or self.bigquery)
 
 
 class Table(Reading, frozen=True, kw_only=True):
-    path: str
+    path: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.path and not self.query:
+            raise ValueError("a table needs a `path`, or a `query`")
+
+    @property
+    def label(self) -> str:
+        """What messages call it."""
+        over = self.database or self.bigquery or self.path or self.folder
+        return f"the query over {over or 'its files'}" if self.query else self.path
+
+    def reads_the_same(self, other: "Table") -> bool:
+        return (self.path, self.sheet) == (other.path, other.sheet) and (bool(self.path) or self.query == other.query)
 
 
 class Events(Table, frozen=True, kw_only=True):
@@ -68,6 +99,12 @@ class Entity(Reading, frozen=True, kw_only=True):
     created: str | None = None
     available: str | None = None
     max_unlisted_share: Fraction = 0.8
+
+    @property
+    def table(self) -> Table | None:
+        if not self.path and not self.query:
+            return None
+        return Table(path=self.path or "", **{key: getattr(self, key) for key in Reading.__struct_fields__})
 
 
 class Split(Section, frozen=True, kw_only=True):

@@ -59,12 +59,12 @@ def checked(folder, rows, text="", events="", header="user_id,item_id,timestamp"
     return check_tables(configure(folder, text, f"path: events.csv, {events}"))
 
 
-def built(config, folder):
+def built(config, folder, handover=None):
     """The steps of `generate` without Beam, which costs more than a tiny log does."""
     dataset = Dataset(UPath(folder) / "dataset")
     dataset.records_folder.mkdir(parents=True)
     untested = replace(config, evaluation=replace(config.evaluation, min_cases=0))  # so that nothing stops it
-    write_dataset(Engine(), prepare(untested, UPath(folder) / "scratch"), dataset)
+    write_dataset(Engine(), prepare(untested, UPath(folder) / "scratch", handover), dataset)
     return dataset, read_summary(dataset)
 
 

@@ -25,7 +25,7 @@ from tests.data.logs import START, Event, built, clicks, configure, histories, r
 HEADER = "user_id,item_id,timestamp,action,country"
 ROLES = "action: action, context: [country]"
 quick = settings(max_examples=12, deadline=None, derandomize=True, database=None)
-ids = st.sampled_from(["0", "7", "007", "a,b", 'say "x"', "NULL", "é😀", "-9223372036854775808"])
+ids = st.sampled_from(["0", "7", "007", "a,b", 'say "x"', "true", "é😀", "-9223372036854775808"])
 logs = st.lists(
     st.tuples(
         st.sampled_from(["0", "00", "u"]),

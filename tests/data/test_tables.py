@@ -120,8 +120,8 @@ def test_a_point_between_semicolons_may_group_thousands(tmp_path):
 
 
 def test_one_unreadable_stock_cell_stops_since_empty_would_mean_available(tmp_path):
-    write(tmp_path / "t.csv", "stock", [["yes"]] * 20 + [["discontinued"]])
-    with pytest.raises(InputError, match="discontinued"):
+    write(tmp_path / "t.csv", "stock", [["yes"]] * 20 + [["ask us"]])
+    with pytest.raises(InputError, match="ask us"):
         read(tmp_path / "t.csv", {"stock": Column("stock", "flag")}, Problems("items", []))
 
 
@@ -167,7 +167,9 @@ def test_partitioned_folders_and_globs_on_another_file_system(tmp_path):
         ("t.csv.gz", gzip.compress(CLEAN.encode())[:-9], "cannot be read"),
         ("t.parquet", b"no parquet here", "cannot be read"),
         ("t.jsonl", b'{"item_id": 1, "brand": 2}\n{"item', "cannot be read"),
-        ("t.xlsx", b"", "`format`"),
+        ("t.log", b"", "`format`"),
+        ("t.xlsx", b"no workbook", "cannot be read"),
+        ("t.avro", b"no Avro", "cannot be read"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
