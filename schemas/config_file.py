@@ -19,6 +19,7 @@ from afra.schemas.files import Location, locate
 from afra.schemas.kinds import KINDS
 
 DEFAULT_MODELS = ("afra", "ltr", "popularity")
+UNSURE = "UNSURE:"  # starts the comment with which `afra init` marks a guess, and `afra check` finds it
 STORE_WORDS = ("store", "shop", "market", "country")
 YES_AND_NO = {"yes": True, "on": True, "no": False, "off": False}
 T = TypeVar("T")

@@ -61,7 +61,8 @@ class Summary(Struct, kw_only=True):
     unknown_item_share: float = 0.0  # of events, whose item its entity's table lacks
     thinness: Thinness | None = None
     problems: list[Problem] = []
-    warnings: list[str] = []
+    doubts: list[str] = []  # what would likely make the model wrong
+    warnings: list[str] = []  # the doubts, and then all that matters less
     stops: list[str] = []  # why a run would not train on this
 
 

@@ -1,126 +1,164 @@
 """Drafts a commented config, and tries it on the tables so that its split leaves enough test cases."""
 
+import io
 import json
-import logging
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
+from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.scalarstring import LiteralScalarString
 from upath import UPath
 
-from afra.data.drafting.guess import Sample, called, guess_features, guess_id, guess_time, hinting, sample
+from afra.data.drafting import queries
+from afra.data.drafting.event_columns import EventGuess, flat
+from afra.data.drafting.item_columns import guess_features, guess_id
+from afra.data.drafting.sample import Sample, sample, sample_text
 from afra.data.sequences.ingestion import check_tables
-from afra.data.sources.sources import plain_name
-from afra.schemas.config.checks import MAX_ENTITIES, require
 from afra.schemas.config.evaluation import Evaluation
 from afra.schemas.config.tables import Table
-from afra.schemas.config_file import config_from_text
+from afra.schemas.config_file import DEFAULT_MODELS, UNSURE, config_from_text
 from afra.schemas.errors import InputError
-from afra.schemas.request import REQUEST_FIELDS
+from afra.schemas.files import is_local
 from afra.schemas.summary import Summary
 
-log = logging.getLogger(__name__)
-MAX_CONTEXT_VALUES = 300
 MIN_CASES = Evaluation().min_cases
 COMMENTS = {
+    "query": "DuckDB SQL, in which `source` is the files of `path`",
     "user": "whose events form one history",
+    "session": "whose history an event joins when it has no user",
     "item": "what the event is on",
     "order": "orders events that have the same time, or none",
+    "basket": "the events of one order are a set",
     "action": "what the user did",
+    "value": "what the event was worth",
+    "quantity": "a negative one is a return",
     "context": "known when a list is asked for",
     "id": "holds the same ids as events.item",
     "available": "only these items are recommended",
+    "negative_actions": "these are never targets, and lower the item",
     "seen": "or drop: never recommend what a history holds",
     "test_days": "the log's last days are the test",
     "leave_last": "each user's last event is the test",
     "min_cases": f"lowered from {MIN_CASES} for so small a log: its metrics will be noisy",
+    "models": "a run is judged by the first",
 }
 
 
-def draft_config(events: Table, items: Table | None, folder: UPath, given: Mapping[str, str]) -> str:
-    """The text of a config that is to lie in `folder`. `given` holds the columns of roles that the user has named."""
-    rows = sample(events, given.values())
-    item_rows = None if items is None else rows if items.path == events.path else sample(items, given.values())
-    source = _events(rows, item_rows, given)
-    entities = _entities(rows, item_rows, source)
-    target = next(iter(entities))
+@dataclass
+class Draft:
+    config: dict[str, Any]
+    unsure: dict[str, str]  # by key, why a guess needs a look
+    unused: list[str]  # columns
+    faults: list[str] = field(default_factory=list)  # what trying it found
+
+    def text(self) -> str:
+        comments = COMMENTS | {key: f"{UNSURE} {why}" for key, why in self.unsure.items()}
+        yaml, text = YAML(), io.StringIO()
+        yaml.width = 2**16
+        text.write("# Drafted from the tables' columns: look over each guess. Paths are relative to this file.\n")
+        yaml.dump(_commented(self.config, comments), text)
+        if self.unused:
+            text.write(f"# Columns not used: {json.dumps(self.unused, ensure_ascii=not _printable(self.unused))}\n")
+        return text.getvalue()
+
+
+def draft_config(events: Table, items: Table | None, folder: UPath, given: Mapping[str, str]) -> Draft:
+    """A config that is to lie in `folder`. `given` holds the columns of roles that the user has named."""
+    named, same = tuple(given.values()), items is not None and items.reads_the_same(events)
+    rows = sample_text(events, named, "--columns")
+    item_rows = sample_text(items, named, "--item-columns") if items and not same else None
+    if item_rows and (joined := queries.join(rows, item_rows, _located(item_rows.table, folder)["path"])):
+        rows, item_rows = _through(rows, joined, folder), None
+    if nested := queries.flattening(rows.table, of_events=True):
+        rows = _through(rows, nested.query(nested.columns), folder)
     if item_rows:
-        entities[target] = _located(item_rows.reading, folder) | entities[target]
-    recommend = {"entity": target} if len(entities) > 1 else {}
-    raw = {
+        item_rows = _row_per_item(item_rows, folder)
+    columns = EventGuess(rows, item_rows, given)
+    keys, unsure = columns.keys, columns.unsure
+    if same:
+        item_rows = rows
+    entities = _entities(columns, item_rows, unsure)
+    target = next(iter(entities))
+    used = columns.used + flat(entities[target].values())
+    query = nested.query(used) if nested else rows.table.query
+    if "basket" in keys:
+        query = queries.filled_from_order(rows, keys["basket"], flat([keys["user"], keys.get("time", [])])) or query
+    if rows.rows[keys["item"]].null_count > 0.05 * len(rows.rows) and not events.query:
+        query = queries.with_items_only(query, keys["item"])
+    table = replace(rows.table, query=query)
+    if item_rows:
+        entities[target] = _located(table if same else item_rows.table, folder) | entities[target]
+    recommend = {"entity": target if len(entities) > 1 else None, "negative_actions": columns.negative_actions}
+    config = {
         "name": re.sub(r"\W+", "-", folder.resolve().name).strip("-")[:60] or "shop",
-        "events": _located(events, folder) | source,
+        "events": _located(table, folder) | keys,
         "entities": entities,
-        "recommend": recommend | {"seen": "keep"},
+        "recommend": {key: value for key, value in recommend.items() if value} | {"seen": "keep"},
     }
-    try:
-        summary = _tried(raw, folder)
-        raw["split"] = _split(summary)
-        if raw["split"] != {"test_days": 1} and summary.days:
-            summary = _tried(raw, folder)
-        if 0 < summary.cases < MIN_CASES:
-            raw["evaluation"] = {"min_cases": summary.cases}
-            summary = _tried(raw, folder)
-        for stop in summary.stops:
-            log.warning("The draft needs a change before it runs: %s", stop)
-    except InputError as error:
-        log.warning("The draft needs a change before it runs: %s", error)
-    used = [name for section in (source, entities[target]) for name in _flat(section.values())]
-    lines = ["# Drafted from the tables' columns: look over each guess. Paths are relative to this file.", *_lines(raw)]
-    lines.append("models:  # a run is judged by the first\n  afra: {}\n  ltr: {}\n  popularity: {}")
-    if unused := [name for name in dict.fromkeys(rows.names + (item_rows or rows).names) if name not in used]:
-        lines.append(f"# Columns not used: {_value(unused)}")
-    return "\n".join(lines) + "\n"
+    draft = Draft(
+        config, unsure, [name for name in dict.fromkeys(rows.names + (item_rows or rows).names) if name not in used]
+    )
+    _try_on_tables(draft, folder)
+    config["models"] = {name: {} for name in DEFAULT_MODELS}
+    return draft
 
 
-def _events(rows: Sample, item_rows: Sample | None, given: Mapping[str, str]) -> dict[str, Any]:
-    keys: dict[str, Any] = {}
-    for role, name in given.items():
-        require(plain_name(name), map(plain_name, rows.names), f"--{role}")
-        keys[role] = next(column for column in rows.names if plain_name(column) == plain_name(name))
-
-    def free() -> list[str]:
-        return [name for name in rows.names if name not in _flat(keys.values())]
-
-    keys.setdefault("user", guess_id("user", rows, free()))
-    shared = [name for name in free() if item_rows and item_rows is not rows and name in item_rows.names]
-    keys.setdefault("item", guess_id("item", rows, free(), shared))
-    time = guess_time(rows, free())
-    keys.setdefault("time", time[0] if len(time) == 1 else time)
-    keys.setdefault("order", next((name for name in called("order", free()) if rows.holds(name, "number")), None))
-    for role in ("user", "item", "order" if keys["order"] else "time"):
-        if not keys[role]:
-            choice = "--time, or --order for a log without times" if role == "time" else f"--{role}"
-            known = ", ".join(rows.names[:60])
-            raise InputError(f"{rows.reading.path}: no column looks like the {role}; name one with {choice}: {known}")
-    for role in ("action", "entity"):
-        keys[role] = next((name for name in called(role, free()) if 1 < rows.distinct(name) <= MAX_ENTITIES), None)
-    context = [name for name in hinting("context", free()) if name not in REQUEST_FIELDS]
-    keys["context"] = [name for name in context if 1 < rows.distinct(name) <= MAX_CONTEXT_VALUES]
-    return {role: keys[role] for role in ("user", "item", "time", "order", "action", "entity", "context") if keys[role]}
+def _through(rows: Sample, query: str, folder: UPath) -> Sample:
+    return sample(replace(rows.table, query=query, folder=str(folder)))
 
 
-def _entities(rows: Sample, item_rows: Sample | None, source: dict[str, Any]) -> dict[str, dict[str, Any]]:
+def _row_per_item(items: Sample, folder: UPath) -> Sample:
+    nested = queries.flattening(items.table, of_events=False)
+    query = nested.query(nested.columns) if nested else queries.pivot(items)
+    return _through(items, query, folder) if query else items
+
+
+def _entities(columns: EventGuess, item_rows: Sample | None, unsure: dict[str, str]) -> dict[str, dict[str, Any]]:
     """The first is the one to recommend: the one that the items table describes, or else the most frequent."""
+    rows, item = columns.rows, columns.keys["item"]
     keys: dict[str, Any] = {}
     ids: set[str] = set()
     if item_rows:
-        names = item_rows.names
-        same = [name for name in names if plain_name(name) in (plain_name(source["item"]), "id")]
-        column = next(iter(same), None) or guess_id("item", item_rows, names) or names[0]
-        others = [name for name in names if name != column]
+        named_by_events = set(rows.values(item))
+        column = item if item_rows is rows else guess_id(item_rows, item, named_by_events)
+        others = [name for name in item_rows.names if name != column]
         if item_rows is rows:
-            others = [name for name in others if name not in _flat(source.values()) and rows.follows(name, column)]
+            others = [name for name in others if name not in columns.used and rows.follows(name, column)]
         keys = {"id": column, **guess_features(item_rows, others, item_rows.distinct(column))}
-        ids = set(item_rows.table[column].to_pylist())
-    if "entity" not in source:
+        ids = set(item_rows.values(column))
+        if not ids & named_by_events:
+            unsure["id"] = "no column holds any of the ids that the first events name"
+    if "entity" not in columns.keys:
         return {"item": keys}
     query = "SELECT a, list(DISTINCT b) FROM rows WHERE a IS NOT NULL GROUP BY a ORDER BY count(*) DESC, a"
-    named = rows.ask(query, source["entity"], source["item"])
+    named = rows.ask(query, columns.keys["entity"], item)
     named.sort(key=lambda row: -len(ids.intersection(row[1])) / len(row[1]))
     return {name: {} for name, _ in named} | {named[0][0]: keys}
+
+
+def _try_on_tables(draft: Draft, folder: UPath) -> None:
+    """Adds the split, and notes what would stop a run or make its model wrong."""
+
+    def tried() -> Summary:
+        return check_tables(config_from_text(draft.text(), folder))
+
+    try:
+        summary = tried()
+        draft.config["split"] = split = _split(summary)
+        if split.get("test_days") != summary.test_days:
+            summary = tried()
+        if 0 < summary.cases < MIN_CASES:
+            draft.config["evaluation"] = {"min_cases": summary.cases}
+            summary = tried()
+        draft.faults = summary.stops + summary.doubts
+    except InputError as error:
+        draft.faults = [str(error)]
 
 
 def _split(summary: Summary) -> dict[str, Any]:
@@ -134,34 +172,37 @@ def _split(summary: Summary) -> dict[str, Any]:
     return {"leave_last": True}
 
 
-def _tried(raw: dict[str, Any], folder: UPath) -> Summary:
-    return check_tables(config_from_text("\n".join(_lines(raw)), folder))
-
-
 def _located(table: Table, folder: UPath) -> dict[str, Any]:
-    local = not (folder.protocol or UPath(table.path).protocol)
-    near = local and os.path.commonpath([table.path, folder.path]) != "/"
-    path = os.path.relpath(os.path.realpath(table.path), folder.resolve().path) if near else table.path
-    return {"path": path} | ({"encoding": table.encoding} if table.encoding else {})
+    """The keys that say where the table is, and how to read it."""
+    near = is_local(folder) and is_local(UPath(table.path)) and os.path.commonpath([table.path, folder.path]) != "/"
+    keys: dict[str, Any] = {
+        "path": os.path.relpath(os.path.realpath(table.path), folder.resolve().path) if near else table.path,
+        "columns": list(table.columns) or None,
+    }
+    keys |= {
+        key: getattr(table, key) for key in ("format", "sheet", "encoding", "separator", "quote", "escape", "query")
+    }
+    return {key: value for key, value in keys.items() if value is not None}
 
 
-def _flat(values: Iterable[Any]) -> list[Any]:
-    return [one for value in values for one in (value if isinstance(value, list) else [value])]
-
-
-def _lines(section: dict[str, Any], indent: str = "") -> list[str]:
-    lines = []
+def _commented(section: dict[str, Any], comments: Mapping[str, str]) -> CommentedMap:
+    result = CommentedMap()
     for key, value in section.items():
         if isinstance(value, dict):
-            lines += [f"{indent}{_value(key)}:{'' if value else ' {}'}", *_lines(value, indent + "  ")]
+            result[key] = _commented(value, comments)
+        elif isinstance(value, list):
+            result[key] = CommentedSeq(value)
+            result[key].fa.set_flow_style()
+        elif key == "query" and _printable(value.splitlines()):
+            result[key] = LiteralScalarString(value)
+            result[key].comment = f"  # {comments[key]}"
+            continue
         else:
-            lines.append(f"{indent}{key}: {_value(value)}" + (f"  # {COMMENTS[key]}" if key in COMMENTS else ""))
-    return lines
+            result[key] = value
+        if key in comments and (key == "models" or not isinstance(value, dict)):  # an entity may be called `item`
+            result.yaml_add_eol_comment(comments[key], key, column=0)
+    return result
 
 
-def _value(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{', '.join(map(_value, value))}]"
-    if isinstance(value, str) and re.fullmatch(r"[\w./][\w./*()-]*( [\w()]+)*", value) and value.lower() != "null":
-        return value
-    return json.dumps(value, ensure_ascii=not str(value).isprintable())
+def _printable(texts: list[str]) -> bool:
+    return all(text.isprintable() for text in texts)

@@ -1,6 +1,6 @@
 """Second step: cleans and orders one bucket's events, and counts what they name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,7 @@ from afra.data.sequences.split import leave_last_folds
 from afra.data.sources.placeholders import is_placeholder
 from afra.data.sources.problems import Problems
 from afra.data.sources.tables import PLACE, mask
+from afra.data.validation.doubts import IdSurvey
 from afra.schemas.sequences import DAY, MICROSECONDS, MISSING
 from afra.schemas.summary import Problem
 
@@ -30,7 +31,7 @@ class OrderedBucket:
     number: int
     problems: list[Problem]
     users: int = 0
-    largest_user: tuple[int, str] = (0, "")  # how many events, and who
+    user_ids: IdSurvey = field(default_factory=IdSurvey)
 
 
 def order_bucket(bucket: Bucket, plan: IngestionPlan, reader: EventReader) -> OrderedBucket:
@@ -59,8 +60,7 @@ def order_bucket(bucket: Bucket, plan: IngestionPlan, reader: EventReader) -> Or
     lengths = np.bincount(events["user"])
     reader.save(f"events-{bucket.number}", pa.table(codes | {role: events[role] for role in SAVED}))
     reader.save(f"users-{bucket.number}", users.append_column("length", pa.array(lengths, pa.int32())))
-    largest = int(lengths.max()), users["id"][lengths.argmax()].as_py()
-    return OrderedBucket(bucket.number, problems.listed(), len(users), largest)
+    return OrderedBucket(bucket.number, problems.listed(), len(users), IdSurvey.of(users["id"], pa.array(lengths)))
 
 
 def _kept(table: pa.Table, plan: IngestionPlan, reader: EventReader, problems: Problems) -> pa.Table:

@@ -16,6 +16,7 @@ from afra.data.sources.cells import refuse_coded_dates
 from afra.data.sources.item_tables import ItemTables
 from afra.data.sources.problems import INTENDED, LEFT_OUT
 from afra.data.sources.tables import PLACE
+from afra.data.validation.doubts import IdSurvey, doubts
 from afra.data.validation.faults import stops, table_stops, warnings
 from afra.data.validation.thinness import measure_thinness
 from afra.schemas.catalogue import Catalogue
@@ -73,7 +74,9 @@ def profile_log(buckets: list[OrderedBucket], plan: IngestionPlan, reader: Event
         refuse_coded_dates(summary.first_time, summary.last_time, config.events, where)
     shares = {name: _total(unlisted[name]) / max(_total(named[name]), 1) for name in named}
     summary.stops = table_stops(summary, config, tables, shares) or stops(summary, config, catalogue)
-    summary.warnings = warnings(summary, config)
+    item_ids = IdSurvey.of(named[target.name]["value"], named[target.name]["events"])
+    summary.doubts = doubts(summary, catalogue, IdSurvey.merged([bucket.user_ids for bucket in buckets]), item_ids)
+    summary.warnings = summary.doubts + warnings(summary, config)
     return LogProfile(catalogue, summary, held_out)
 
 

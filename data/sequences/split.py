@@ -37,13 +37,16 @@ def last_days(config: Config, targets_per_fold: np.ndarray) -> HeldOut:
 
 
 def leave_last_folds(events: EventColumns, whole_baskets: bool) -> np.ndarray:
-    """Holds out each user's last two targets, or with `whole_baskets` their last two baskets that have a target."""
-    new_user, new_basket, counted = events.changes("user"), events.changes("basket"), events["target"]
-    if whole_baskets:
-        counted = new_basket & spread(np.logical_or, counted, new_basket)
+    """Holds out each user's last two targets, or with `whole_baskets` their last two baskets that have a target.
+
+    Something is always left to train on, so a user with two baskets has a test and no validation.
+    """
+    new_user, new_basket, target = events.changes("user"), events.changes("basket"), events["target"]
+    counted = new_basket & spread(np.logical_or, target, new_basket) if whole_baskets else target
     so_far = np.cumsum(counted, dtype=np.int32)
     still_to_come = spread(np.maximum, so_far, new_user) - so_far
-    enough = spread(np.add, counted.astype(np.int32), new_user) >= LEAVE_LAST_TARGETS
-    fold = np.where(enough, np.minimum(still_to_come, TRAINING_FOLD), TRAINING_FOLD)
+    targets, units = (spread(np.add, flags.astype(np.int32), new_user) for flags in (target, counted))
+    held_out = (targets >= LEAVE_LAST_TARGETS) & (still_to_come < np.minimum(units - 1, TRAINING_FOLD))
+    fold = np.where(held_out, still_to_come, TRAINING_FOLD)
     # What shares a basket with a held-out event is not trained on either.
     return np.where(spread(np.minimum, fold, new_basket) < TRAINING_FOLD, np.minimum(fold, 1), fold).astype(np.int32)

@@ -30,7 +30,7 @@ RULES = {
     "unlisted_item": f"{BARE}: its entity's table lacks it",
     "unlisted_member": f"{BARE}: its entity's table lacks it",
     "unlisted_parent": f"{BARE}: its entity's table lacks it",
-    "duplicate_item": "the first row of each id is used",
+    "duplicate_item": "the first row of each id is used; a `query` can pivot a table that has a row per property",
     "duplicate_member": "counted once",
     "member_cycle": f"{LEFT_OUT}: it makes an item a member of itself",
 }

@@ -56,8 +56,9 @@ def stops(summary: Summary, config: Config, catalogue: Catalogue) -> list[str]:
         ]
     if target.trained < 2:
         return [f"`{target.name}` has a single item, so there is nothing to rank: check `events.item`"]
-    if not target.available.any():
-        return [f"no item of `{target.name}` is available: check `entities.{target.name}.available`"]
+    if (available := int(target.available.sum())) < 2:
+        key = f"entities.{target.name}.available"
+        return [f"{'only one' if available else 'no'} item of `{target.name}` is available: check `{key}`"]
     if summary.cases >= least:
         return []
     if summary.test_days:
@@ -79,13 +80,12 @@ def warnings(summary: Summary, config: Config) -> list[str]:
     for action in config.recommend.actions or ():
         if action not in summary.actions:
             found.append(f"recommend.actions: no event has the action `{action}`; {suggest(action, summary.actions)}")
-    if summary.users in (1, summary.events):
-        found.append(f"{summary.events:,} events have {summary.users:,} user(s): check `events.user`")
-    if (thinness := summary.thinness) and (overall := thinness.overall).customers_per_item < thinness.enough:
-        more = f"; about {overall.days_needed:,} days of log would reach it" if overall.days_needed else ""
+    if summary.scripted_events > 0.01 * summary.events:
         found.append(
-            f"the data is thin: {overall.customers_per_item:g} customers per item, against {thinness.enough}{more}"
+            f"{summary.scripted_events:,} events look scripted, as a crawler's do, and nothing learns from them"
         )
+    if (thinness := summary.thinness) and (overall := thinness.overall).customers_per_item < thinness.enough:
+        found.append(f"the data is thin: {overall.customers_per_item:g} customers per item, against {thinness.enough}")
     return found
 
 

@@ -176,4 +176,4 @@ def test_a_planted_thinness_is_recovered(tmp_path):
     assert summary.thinness.overall == density(3, 20, 6)
     assert summary.thinness.categories == {"lamps": density(2, 5, 21), "sofas": density(1, 50, 3)}
     assert summary.thinness.stores == {"DE": density(2, 6, 17), "US": density(3, 16, 7)}
-    assert "20 customers per item, against 34" in summary.warnings[0]
+    assert "20 customers per item, against 34" in summary.warnings[-1]
