@@ -10,6 +10,7 @@ from afra.datasets import shop_size as size
 from afra.datasets.folder import CONFIG, fresh_folder, write_parquet
 from afra.datasets.shop import tables
 from afra.datasets.shop.customers import Customers
+from afra.datasets.shop.orders import Orders
 from afra.datasets.shop.stock import Articles, Outfits
 from afra.datasets.shop.visits import MEAN_LENGTH, Visits
 from afra.schemas.errors import InputError
@@ -26,6 +27,8 @@ events:
   path: events/*.parquet
   action: action
   entity: entity
+  basket: order_id
+  value: value
   context: [premise, country, device]
 entities:
   article:
@@ -75,6 +78,7 @@ def simulate(
         stock = Articles(rng, articles)
         looks = Outfits(rng, outfits, stock, days)
         customers = Customers(rng, events / MEAN_LENGTH, stock, looks)
+        orders = Orders(np.random.default_rng([seed, 1]), stock)
         write_parquet(root / "articles.parquet", [tables.article_table(stock)])
         write_parquet(root / "outfits.parquet", [tables.outfit_table(looks, stock, days - 1)])
         write_parquet(root / "outfit_articles.parquet", [tables.member_table(looks)])
@@ -84,7 +88,8 @@ def simulate(
             looks.open_day(day)
             chunks = (min(CHUNK, after - start) for start in range(before, after, CHUNK))
             visits = (Visits(rng, chunk, date.weekday() >= 5, customers, stock, looks) for chunk in chunks)
-            write_parquet(root / "events" / f"{date}.parquet", (tables.event_table(v.events(), day) for v in visits))
+            rows = (tables.event_table(orders.place(some.events(), day), stock, day) for some in visits)
+            write_parquet(root / "events" / f"{date}.parquet", rows)
             if after // (5 * CHUNK) > before // (5 * CHUNK):
                 log.info(f"Simulated {after:,} of {events:,} events")
     return root / CONFIG

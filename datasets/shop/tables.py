@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afra.datasets.shop.customers import COUNTRIES, DEVICES
+from afra.datasets.shop.pool import NOTHING
 from afra.datasets.shop.stock import CATEGORIES, COLOURS, IMAGE_SIZE, STYLES, Articles, Outfits
-from afra.datasets.shop.visits import ACTIONS, ENTITIES, PREMISES, Events
+from afra.datasets.shop.visits import ACTIONS, ENTITIES, PREMISES, RETURN, Events
 from afra.schemas.sequences import DAY
 
 FIRST_DAY = datetime(2025, 3, 3, tzinfo=timezone.utc)
@@ -53,7 +54,11 @@ def member_table(outfits: Outfits) -> pa.Table:
     return pa.table({"outfit_id": _ids("o", outfits.parent), "article_id": _ids("a", outfits.member)})
 
 
-def event_table(events: Events, day: int) -> pa.Table:
+def event_table(events: Events, articles: Articles, day: int) -> pa.Table:
+    """In order of time."""
+    events = events.take(np.argsort(events.second, kind="stable"))
+    no_order = events.order == NOTHING
+    value = articles.price.take(events.item, mode="clip").round(2) * np.where(events.action == RETURN, -1, 1)
     return pa.table(
         {
             "user_id": _ids("u", events.customer),
@@ -64,6 +69,8 @@ def event_table(events: Events, day: int) -> pa.Table:
             "premise": _words(PREMISES, events.premise),
             "country": _words(COUNTRIES, events.country),
             "device": _words(DEVICES, events.device),
+            "order_id": pc.if_else(no_order, None, _ids("order", events.order)),
+            "value": pa.array(value, mask=no_order),
         }
     )
 

@@ -11,8 +11,8 @@ from afra.schemas.sequences import DAY
 
 ENTITIES = ("article", "outfit", "creator")
 ARTICLE, OUTFIT, CREATOR = range(3)
-ACTIONS = ("click", "wishlist", "cart", "purchase", "follow")
-CLICK, WISHLIST, CART, PURCHASE, FOLLOW = range(5)
+ACTIONS = ("click", "wishlist", "cart", "purchase", "follow", "return")
+CLICK, WISHLIST, CART, PURCHASE, FOLLOW, RETURN = range(6)
 
 OUTFIT_VISITS = 0.28  # the share of visits that look at outfits: 31% of the last day's are then new to outfits
 OUTFIT_CLICKS = 0.65  # the share of such a visit's clicks that go to outfits
@@ -48,6 +48,11 @@ class Events(NamedTuple):
     premise: np.ndarray
     country: np.ndarray
     device: np.ndarray
+    visit: np.ndarray
+    order: np.ndarray  # of a purchase or a return; else NOTHING
+
+    def take(self, rows: np.ndarray) -> "Events":
+        return Events(*(column[rows] for column in self))
 
 
 class Visits:
@@ -78,7 +83,7 @@ class Visits:
         self.category = rng.integers(len(CATEGORIES), size=count)
 
     def events(self) -> Events:
-        """In order of time."""
+        """Visit by visit."""
         starts = np.cumsum(self.lengths) - self.lengths
         entity, item, action = np.zeros((3, self.lengths.sum()), np.int64)
         for step in range(self.lengths.max()):
@@ -92,10 +97,10 @@ class Visits:
         elapsed -= elapsed[starts][visit]
         opening = self.rng.beta(3, 2, len(starts)) * (DAY - elapsed[starts + self.lengths - 1])
         second = opening.astype(np.int64)[visit] + elapsed
-        order = np.argsort(second, kind="stable")
-        visit, who = visit[order], self.who
+        who = self.who
         context = self.premise[visit], who.country[visit], who.device[visit]
-        return Events(who.number[visit], second[order], entity[order], item[order], action[order], *context)
+        orders = np.full(len(visit), NOTHING)
+        return Events(who.number[visit], second, entity, item, action, *context, visit, orders)
 
     def _next(
         self, visit: np.ndarray, last_entity: np.ndarray, last_item: np.ndarray, last_action: np.ndarray

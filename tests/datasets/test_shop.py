@@ -68,6 +68,21 @@ def test_tastes_last_and_visits_have_an_intent_of_their_own(shop):
     assert same[hours < 1].mean() > 1.2 * same[hours > 24].mean() > 2 * chance
 
 
+def test_orders_have_several_lines_repeats_and_returns(shop):
+    events, articles, _, _ = shop
+    bought, returned = (events[events.action == action] for action in ("purchase", "return"))
+    orders = bought.groupby("order_id")
+    assert orders.size().mean() > 1.4
+    assert (orders[["user_id", "timestamp"]].nunique() == 1).all(axis=None)
+    assert not bought.duplicated(["order_id", "item_id"]).any()
+    assert bought.duplicated(["user_id", "item_id"]).mean() > 0.1
+    assert (bought.value.to_numpy() == articles.set_index("item_id").price[bought.item_id].to_numpy()).all()
+    both = returned.merge(bought, on=["user_id", "order_id", "item_id"])
+    assert len(both) == len(returned) == pytest.approx(0.085 * len(bought), rel=0.2)
+    assert (both.value_x == -both.value_y).all()
+    assert (both.timestamp_x - both.timestamp_y).dt.days.between(1, 8).all()
+
+
 def test_the_seed_decides_the_tables_on_any_file_system(tmp_path):
     config = simulate("memory://shop", **TINY)
     assert load_config(config).recommend.entity == "outfit"
