@@ -7,15 +7,17 @@ from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
+from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from upath import UPath
 
-from afra.data.sources.files import input_files, table_files
+from afra.data.sources.files import files_of
 from afra.schemas.catalogue import Catalogue
 from afra.schemas.config.root import Config
+from afra.schemas.config.tables import Table
 from afra.schemas.dataset import Dataset
 from afra.schemas.files import is_local
 from afra.storage.handover import Handover
@@ -27,15 +29,15 @@ _DIGESTS_FILE = "digest.txt"
 
 class TableDigests(NamedTuple):
     events: str  # with those that the live service handed over, and the code that reads them
-    items: str
+    rest: str
 
     def __str__(self) -> str:
-        return f"{self.events}-{self.items}"
+        return f"{self.events}-{self.rest}"
 
     @staticmethod
     def parse(text: str) -> "TableDigests":
-        events, _, items = text.partition("-")
-        return TableDigests(events, items)
+        events, _, rest = text.partition("-")
+        return TableDigests(events, rest)
 
 
 def digest(*parts: object) -> str:
@@ -52,9 +54,18 @@ def table_digests(config: Config, output: Output) -> TableDigests:
     for file in Handover(output.live).files():
         with suppress(FileNotFoundError):  # the service has just dropped it
             handed.append(files_digest([file]))
-    event_files = table_files(config.events.path)
-    other_files = sorted(set(input_files(config)) - set(event_files), key=str)
-    return TableDigests(digest(files_digest(event_files), handed, code_digest()), files_digest(other_files))
+    events, *others = config.tables
+    event_files = files_of(events)
+    other_files = {file for table in others for file in files_of(table)} - set(event_files)
+    return TableDigests(
+        events=digest(files_digest(event_files), handed, code_digest()),
+        rest=digest(files_digest(sorted(other_files, key=str)), unseen_changes(config.tables)),
+    )
+
+
+def unseen_changes(tables: Iterable[Table]) -> str:
+    """A warehouse's table may have changed with nothing to show for it, so it gives a new text each time."""
+    return uuid4().hex if any(table.in_warehouse for table in tables) else ""
 
 
 def write_digests(dataset: Dataset, digests: TableDigests) -> None:

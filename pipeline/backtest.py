@@ -37,7 +37,7 @@ def run_backtest(config: Config, days: int, output: Location) -> dict[str, Metri
 def _last_days(config: Config, count: int) -> list[date]:
     summary = check_tables(replace(config, split=replace(config.split, window_days=None)))
     if summary.last_time is None:
-        raise InputError(f"{config.events.path} has no times, so it has no days to test on")
+        raise InputError(f"{config.events.label} has no times, so it has no days to test on")
     days = sorted(date.fromisoformat(day) for day, events in summary.days.items() if events)
     if count >= len(days):
         raise InputError(f"--days {count}: the log has {len(days)} day(s) with events, and one is needed to train on")

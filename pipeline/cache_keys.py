@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from afra.components.job import Job
-from afra.data.digests import digest, files_digest, table_digests
-from afra.data.sources.files import table_files
+from afra.data.digests import digest, files_digest, table_digests, unseen_changes
+from afra.data.sources.files import files_of
 from afra.schemas.model_card import whole_versions
 from afra.storage.registry import evaluated_version, read_origin
 
@@ -25,7 +25,8 @@ NO_KEYS = CacheKeys()
 def cache_keys(job: Job) -> CacheKeys:
     config = job.config
     data = str(table_digests(config, job.output))
-    positions = files_digest(table_files(config.evaluation.positions.path) if config.evaluation.positions else [])
+    table = config.evaluation.positions
+    positions = (files_digest(files_of(table)), unseen_changes([table])) if table else None
     run = digest(data, job.for_training(*config.models).encode())
     served = {name: _served_before(job, name, run) for name in config.models}
     training = {name: key for name, key in served.items() if job.warm_starts(name)}

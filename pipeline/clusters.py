@@ -50,7 +50,7 @@ def cluster_pipeline(job: Job, components: list[BaseComponent]) -> Pipeline:
         require(cluster.trainer.accelerator, _ACCELERATORS, "cluster.trainer.accelerator")
     if not cluster.image:
         log.warning("The spec names the image %s. Set `cluster.image` to one that the cluster can pull.", DEFAULT_IMAGE)
-    if is_local(locate(job.config.events.path)) and not is_local(job.output.folder):
+    if job.config.events.path and is_local(locate(job.config.events.path)) and not is_local(job.output.folder):
         log.warning("The steps will look for %s inside their own containers.", job.config.events.path)
     name = re.sub("[^a-z0-9]+", "-", job.config.name.lower())[:50].strip("-") or "afra"
     beam_options = cluster_beam_options(cluster, image(job))

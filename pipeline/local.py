@@ -11,9 +11,9 @@ from filelock import FileLock, Timeout
 
 from afra.components.job import Job
 from afra.data.digests import digest
+from afra.data.sequences.ingestion import try_tables
 from afra.pipeline.cache_keys import cache_keys
 from afra.pipeline.failures import plain_failures
-from afra.pipeline.first_look import look_first
 from afra.pipeline.step_cache import StepCache
 from afra.schemas.config.root import Config
 from afra.schemas.errors import InputError, RefusedError
@@ -38,7 +38,7 @@ def run_pipeline(config: Config, output: Location) -> Metrics:
 
 def run_with_outcome(config: Config, output: Location) -> Outcome:
     job = Job.checked(config, output)
-    look_first(config)
+    _look_first(config)
     with plain_failures(), holding(job.output):
         before = {name: served(job.output, name) for name in config.models}
         with suppress(RefusedError):
@@ -77,6 +77,15 @@ def holding(output: Output) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def _look_first(config: Config) -> None:
+    """Finds the commonest faults in the tables in a moment, before TFX is loaded. SequenceGen finds the rest."""
+    try_tables(config)
+    if config.evaluation.positions:
+        from afra.evaluation.diagnostics.discount import fit_discount
+
+        fit_discount(config.evaluation.positions)
 
 
 def _on_disk(output: Output) -> Path:

@@ -40,7 +40,8 @@ def export_version(model: UPath, catalogue: Catalogue, rules: Rules, destination
     card, origin = read_card(model), replace(read_origin(model), export=export_digest(model, catalogue, rules))
     given = card.options | {"half_life_days": rules.half_life_days}
     options = msgspec.convert(given, KINDS[card.kind].options)
-    config = Config(events=Events(path=""), recommend=rules.recommend, models={card.name: options})
+    # An export reads no table, and a rollback has no config to name one.
+    config = Config(events=Events(path="unread"), recommend=rules.recommend, models={card.name: options})
     exported = export_model(config, card.name, catalogue, model, destination)
     write_card(destination, replace(exported, options=given))
     write_origin(destination, origin)

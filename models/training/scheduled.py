@@ -10,6 +10,7 @@ from afra.models.training.trainer import catch_up, train
 from afra.schemas.config.models import NeuralOptions
 from afra.schemas.config.root import Config
 from afra.schemas.dataset import Dataset
+from afra.schemas.summary import read_summary
 from afra.storage.output import Output
 from afra.storage.registry import Origin, evaluated_version, read_origin, served, write_origin
 
@@ -31,8 +32,10 @@ def train_model(config: Config, name: str, dataset: Dataset, output: Output, des
         checkpoint_dir=output.checkpoints(name) / work,
         warm_from=warm_from,
     )
+    summary = read_summary(dataset)  # a warehouse's events have no digest, and are told apart by this
+    recipe = digest(tables.events, summary.events, summary.last_time, options)
     # On every worker, since TFX wants the folder to exist.
-    write_origin(destination, Origin(training=uuid4().hex, recipe=digest(tables.events, options)))
+    write_origin(destination, Origin(training=uuid4().hex, recipe=recipe))
 
 
 def catch_up_model(config: Config, name: str, dataset: Dataset, evaluated: UPath, destination: UPath) -> None:
