@@ -9,10 +9,13 @@ NO_USER = (*NO_ITEM, "guest", "anonymous", "anon", "unknown", "00000000-0000-000
 DOUBTFUL_USERS = ("0", "-1", "0.0", "-1.0")  # a placeholder in some logs, and an ordinary customer in others
 
 
+def spellings(words: tuple[str, ...]) -> set[str]:
+    return {spelling for word in words for spelling in (word, word.lower(), word.upper(), word.title())}
+
+
 def is_placeholder(ids: pa.Array | pa.ChunkedArray, words: tuple[str, ...]) -> pa.Array | pa.ChunkedArray:
     """Whether each id is one of `words`, in any usual letter case."""
-    spellings = {spelling for word in words for spelling in (word, word.lower(), word.upper(), word.title())}
-    return pc.is_in(ids, value_set=pa.array(sorted(spellings), pa.string()))
+    return pc.is_in(ids, value_set=pa.array(sorted(spellings(words)), pa.string()))
 
 
 def without_placeholders(ids: pa.Array | pa.ChunkedArray, words: tuple[str, ...]) -> pa.Array | pa.ChunkedArray:

@@ -6,7 +6,7 @@ from upath import UPath
 from afra.schemas.model_card import ModelCard, Training, write_card
 
 TEXT_FIELDS = ("item_id", "entity", "action", "candidates", "exclude", "filter", "similar_to", "similar_to_entity")
-TEXT_FIELDS += ("shown", "country")
+TEXT_FIELDS += ("shown", "country", "available", "unavailable")
 NUMBER_FIELDS = ("timestamp", "now", "half_life_days")
 
 

@@ -1,18 +1,17 @@
 """`afra serve` against the requests and replies of https://www.tensorflow.org/tfx/serving/api_rest."""
 
-import asyncio
 import base64
 import http.client
 import json
+import re
 import runpy
 import shutil
 import signal
-import subprocess
-import sys
+import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import grpc
@@ -27,8 +26,11 @@ from upath import UPath
 from afra.schemas.errors import InputError
 from afra.schemas.request import MAX_BATCH
 from afra.serving.client.recommender import Recommender
+from afra.serving.service import routes
 from afra.serving.service.model_store import ModelStore
-from afra.serving.service.server import MAX_BODY, listening, serve
+from afra.serving.service.routes import BODY_SECONDS, MAX_BODY
+from afra.serving.service.server import serve
+from tests.service.running import command, running
 from tests.serving.echo_model import export_echo
 
 ROOT = Path(__file__).parents[2]
@@ -43,27 +45,10 @@ def output(tmp_path_factory):
     return folder
 
 
-@contextmanager
-def running(folder):
-    loop = asyncio.new_event_loop()
-    server = listening(ModelStore(UPath(folder)), "127.0.0.1", 0, poll_seconds=0.05)
-    address = loop.run_until_complete(server.__aenter__())
-    thread = threading.Thread(target=loop.run_forever)
-    thread.start()
-    try:
-        yield address
-    finally:
-        asyncio.run_coroutine_threadsafe(server.__aexit__(None, None, None), loop).result()
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
-        loop.run_until_complete(loop.shutdown_default_executor())
-        loop.close()
-
-
 @pytest.fixture(scope="module")
 def address(output):
-    with running(output) as address:
-        yield address
+    with running(output) as server:
+        yield server.address
 
 
 def call(address, path, body=None, headers=None):
@@ -113,7 +98,7 @@ REFUSALS = [
     ("/v1/models/other", None, 404, "version 7 of shop"),
     ("/v1/models/other:classify", {"examples": [{}]}, 404, "Servable not found for request: Latest(other)"),
     (f"{MODEL}/versions/8:predict", {"instances": [""]}, 404, "Specific(shop, 8)"),
-    ("/", None, 404, "Malformed request"),
+    ("/nothing", None, 404, "Malformed request"),
     (f"{MODEL}:classify", None, 400, "Malformed request: GET"),
     (f"{MODEL}:regress", {"examples": [{}]}, 400, "Malformed request: POST"),
     (f"{MODEL}:classify", b"", 400, "JSON Parse error"),
@@ -201,7 +186,8 @@ def test_sixteen_clients_lose_no_request_through_a_push_and_a_roll_back(output, 
         while any(labels[-1] != label for labels in seen) and time.monotonic() < deadline:
             time.sleep(0.05)
 
-    with running(tmp_path) as address, ThreadPoolExecutor(16) as pool:
+    with running(tmp_path, poll_seconds=0.05) as server, ThreadPoolExecutor(16) as pool:
+        address = server.address
         clients = pool.map(client, range(16))
         shutil.copytree(output / "evaluated/shop/8", tmp_path / "serving/shop/8")
         wait_for("new")
@@ -212,19 +198,33 @@ def test_sixteen_clients_lose_no_request_through_a_push_and_a_roll_back(output, 
     assert seen == [["old", "new", "old"]] * 16
 
 
-def test_the_command_serves_the_rest_example_on_loopback_and_stops_on_a_signal(output):
-    command = [Path(sys.executable).with_name("afra"), "serve", output, "--port", "0"]
+def test_the_command_serves_the_rest_example_on_loopback_and_stops_on_a_signal_despite_stalled_clients(output):
     recommend = runpy.run_path(ROOT / "examples/clients/rest_client.py")["recommend"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        try:
-            url = server.stdout.readline().strip()
-            assert url.startswith("http://127.0.0.1:")
-            assert recommend(url, [{"country": "DE"}]) == [[("old", 0.5), ("country=DE", 0.25)]]
-            with pytest.raises(RuntimeError, match="400.*`k` must be"):
-                recommend(url, [{"k": 0}])
-        finally:
-            server.send_signal(signal.SIGTERM)
-    assert server.returncode == 0
+    head = f"POST {MODEL}:classify HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n".encode()
+    large = json.dumps({"examples": [{"k": 1000}] * 1000}).encode()
+    stalls = [b"", b"POST /v1/mo", head % 100 + b"{", head % (MAX_BODY + 1), head % len(large) + large]
+    with command(output) as (process, server), ExitStack() as sockets:
+        assert server.address.startswith("http://127.0.0.1:")
+        for sent in stalls:  # the last never reads its reply
+            client = sockets.enter_context(socket.socket())
+            client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+            client.connect(("127.0.0.1", server.port))
+            client.sendall(sent)
+        client.recv(1)
+        assert recommend(server.address + MODEL, [{"country": "DE"}]) == [[("old", 0.5), ("country=DE", 0.25)]]
+        with pytest.raises(RuntimeError, match="400.*`k` must be"):
+            recommend(server.address + MODEL, [{"k": 0}])
+        process.send_signal(signal.SIGTERM)
+        assert process.wait(timeout=BODY_SECONDS - 1) == 0
+
+
+def test_a_stalled_body_times_out_and_bodies_under_way_are_limited_together(address, monkeypatch):
+    monkeypatch.setattr(routes, "BODY_SECONDS", 0.05)
+    assert call(address, f"{MODEL}:classify", b"{", {"Content-Length": "100"})[0] == 408
+    monkeypatch.undo()
+    monkeypatch.setattr(routes, "MAX_BODIES", 100)
+    assert call(address, f"{MODEL}:classify", b'{"examples": [{}]}'.ljust(101))[0] == 503
+    assert call(address, f"{MODEL}:classify", b'{"examples": [{}]}'.ljust(100))[0] == 200
 
 
 def test_the_grpc_example_against_a_mock_of_tf_serving(output):
@@ -251,7 +251,18 @@ def test_the_grpc_example_against_a_mock_of_tf_serving(output):
     assert lists == [[("old", 0.5), ("item_id=a,ü", 0.25), ("now=3", 0.125)], [("old", 0.5)]]
 
 
-def test_the_compose_file_keeps_to_loopback_and_does_not_batch():
-    (service,) = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"].values()
-    assert service["ports"] == ["127.0.0.1:8500:8500", "127.0.0.1:8501:8501"]
-    assert "batching" not in str(service)
+def test_the_compose_file_publishes_only_the_service_on_loopback_and_loses_no_event():
+    services = yaml.safe_load((ROOT / "compose.yaml").read_text())["services"]
+    assert {name: one.get("ports") for name, one in services.items()} == {
+        "afra": ["127.0.0.1:8501:8501"],
+        "serving": ["127.0.0.1:8500:8500"],
+        "redis": None,
+    }
+    assert tuple(map(int, services["serving"]["image"].split(":")[1].split("."))) >= (2, 18)
+    assert "batching" not in str(services["serving"])
+    assert {"--appendonly yes", "--maxmemory-policy noeviction"} <= set(
+        re.findall(r"--\S+ \S+", services["redis"]["command"])
+    )
+    flags = {word for word in services["afra"]["command"] if word.startswith("--")}
+    assert flags == {"--host", "--store", "--backend"}
+    assert services["afra"]["environment"]["AFRA_TOKEN"].startswith("${AFRA_TOKEN:?")

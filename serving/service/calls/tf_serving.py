@@ -13,6 +13,7 @@ from afra.schemas.errors import InputError
 from afra.schemas.request import MAX_BATCH
 from afra.serving.client.encoding import check_names
 from afra.serving.client.recommender import SIGNATURE, Recommender
+from afra.serving.service.calls.bodies import parse
 
 
 class _Call(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -69,12 +70,7 @@ def metadata(name: str, version: int, model: Recommender) -> bytes:
 
 
 def _parse(body: bytes, shape: type[C]) -> C:
-    try:
-        call = msgspec.json.decode(body, type=shape)
-    except msgspec.ValidationError as error:
-        raise InputError(str(error)[:500]) from None
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise InputError(f"JSON Parse error: {error}") from None
+    call = parse(body, shape)
     if call.signature_name not in ("", SIGNATURE):
         raise InputError(f'Serving signature name: "{call.signature_name:.100}" not found in signature def')
     return call
