@@ -14,7 +14,7 @@ COMMANDS = {
     "Start": ("demo", "simulate", "init", "check"),
     "Train": ("run", "refresh", "compile", "runners"),
     "Operate": ("versions", "rollback"),
-    "Use": ("recommend", "serve", "embeddings"),
+    "Use": ("recommend", "audience", "serve", "embeddings"),
     "Measure": ("backtest", "average", "kpi"),
 }
 

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable
 
+from afra.schemas.config.carousels import check_carousels
 from afra.schemas.config.root import Config
 from afra.schemas.errors import InputError
 from afra.schemas.request import REQUEST_FIELDS
@@ -54,6 +55,7 @@ def check_config(config: Config) -> None:
     columns = entities[recommend.entity].categorical
     if recommend.max_run:
         require(recommend.max_run.column, columns + entities[recommend.entity].labels, "recommend.max_run.column")
+    check_carousels(recommend, entities[recommend.entity])
     if recommend.category:
         require(recommend.category, columns, "recommend.category")
     if recommend.actions is not None and not config.events.action:

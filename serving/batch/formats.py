@@ -1,49 +1,57 @@
-"""The table of lists, a row per user and rank, and the files that it is written as."""
+"""The files that batch jobs write: Parquet, or CSV that is safe to open in a spreadsheet."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import IO
+from uuid import uuid4
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as csv
 import pyarrow.parquet as pq
 from upath import UPath
 
-from afra.schemas.errors import AfraError, InputError
-
-SCHEMA = pa.schema({"user_id": pa.string(), "rank": pa.int32(), "item_id": pa.string(), "score": pa.float32()})
-Writer = Callable[[IO[bytes], Iterable[pa.RecordBatch]], None]
+from afra.schemas.errors import InputError
+from afra.storage.output import publish, remove
 
 
-def list_rows(users: pa.Array, classes: np.ndarray, scores: np.ndarray) -> pa.RecordBatch:
-    """From the graph's outputs, without their padding."""
-    if not np.isfinite(scores).all():
-        raise AfraError("no lists are written: some of the model's scores are not finite numbers")
-    items = pa.array(classes.ravel(), pa.string())
-    user, place = np.indices(classes.shape, np.int32).reshape(2, -1)
-    rows = pa.record_batch([users.take(user).cast(pa.string()), place + 1, items, scores.ravel()], schema=SCHEMA)
-    return rows.filter(pc.not_equal(items, ""))
-
-
-def writer_for(destination: UPath) -> Writer:
-    writers: dict[str, Writer] = {".parquet": _write_parquet, ".csv": _write_csv}
-    if destination.suffix.lower() not in writers or destination.is_dir():
+def check_destination(destination: UPath) -> None:
+    if destination.suffix.lower() not in (".parquet", ".csv") or destination.is_dir():
         raise InputError(f"{destination}: expected the name of a file that ends in .parquet or .csv")
-    return writers[destination.suffix.lower()]
 
 
-def _write_parquet(file: IO[bytes], batches: Iterable[pa.RecordBatch]) -> None:
-    with pq.ParquetWriter(file, SCHEMA, use_dictionary=["user_id", "rank", "item_id"]) as writer:
+@contextmanager
+def scratch_beside(destination: UPath) -> Iterator[UPath]:
+    """A hidden folder in the same store, so that a cluster's workers can reach it too."""
+    check_destination(destination)
+    scratch = destination.parent / f".{destination.name}.{uuid4().hex}"
+    try:
+        scratch.mkdir(parents=True, exist_ok=True)
+        yield scratch
+    finally:
+        remove(scratch)
+
+
+def write_table(batches: Iterable[pa.RecordBatch], schema: pa.Schema, scratch: UPath, destination: UPath) -> None:
+    """The file appears whole or not at all."""
+    write = _write_csv if destination.suffix.lower() == ".csv" else _write_parquet
+    with (scratch / "whole").open("wb") as file:
+        write(file, batches, schema)
+    publish(scratch / "whole", destination)
+
+
+def _write_parquet(file: IO[bytes], batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> None:
+    repeating = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    with pq.ParquetWriter(file, schema, use_dictionary=repeating) as writer:
         for batch in batches:
             writer.write_batch(batch)
 
 
-def _write_csv(file: IO[bytes], batches: Iterable[pa.RecordBatch]) -> None:
-    with csv.CSVWriter(file, SCHEMA) as writer:
+def _write_csv(file: IO[bytes], batches: Iterable[pa.RecordBatch], schema: pa.Schema) -> None:
+    with csv.CSVWriter(file, schema) as writer:
         for batch in batches:
-            user, rank, item, score = batch.columns
-            writer.write_batch(pa.record_batch([_as_text(user), rank, _as_text(item), score], schema=SCHEMA))
+            columns = [_as_text(column) if column.type == pa.string() else column for column in batch.columns]
+            writer.write_batch(pa.record_batch(columns, schema=schema))
 
 
 def _as_text(ids: pa.Array) -> pa.Array:

@@ -1,5 +1,6 @@
 """Asks an exported model in this process, through a TensorFlow session, as TF Serving does."""
 
+import logging
 import re
 import tempfile
 import weakref
@@ -9,8 +10,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tensorflow.core.protobuf.config_pb2 import CallableOptions, ConfigProto
-from tensorflow.python.saved_model.loader_impl import SavedModelLoader
+from tensorflow.core.protobuf.config_pb2 import CallableOptions
 from upath import UPath
 
 from afra.schemas.errors import InputError
@@ -28,14 +28,12 @@ class Recommender:
 
     def __init__(self, model_dir: Location) -> None:
         self.folder = find_model(locate(model_dir))
-        # Operations run on the caller's thread: most are so small that handing them to a pool costs more than they do.
-        options = ConfigProto(inter_op_parallelism_threads=-1, device_count={"GPU": 0})
-        session = tf.compat.v1.Session(graph=tf.Graph(), config=options)
+        session = tf.compat.v1.Session(graph=tf.Graph(), config=_session_options())
         weakref.finalize(self, session.close)  # left open at exit, its callable prints a traceback
         try:
             self.card = read_card(self.folder)
-            with _on_disk(self.folder) as folder:
-                self.signature = SavedModelLoader(folder).load(session, ["serve"]).signature_def[SIGNATURE]
+            with _on_disk(self.folder) as folder, _without_deprecation_notice():
+                self.signature = tf.compat.v1.saved_model.load(session, ["serve"], folder).signature_def[SIGNATURE]
         except (OSError, ValueError, IndexError, RuntimeError, tf.errors.OpError) as error:
             raise InputError(f"{self.folder} cannot be loaded: {cause_of(error)}") from None
         fetch = [self.signature.outputs[name].name for name in ("classes", "scores")]
@@ -72,6 +70,15 @@ class Recommender:
         return lists
 
 
+def _session_options() -> tf.compat.v1.ConfigProto:
+    # Operations run on the caller's thread: most are so small that handing them to a pool costs more than they do.
+    options = tf.compat.v1.ConfigProto(inter_op_parallelism_threads=-1, device_count={"GPU": 0})
+    # The graph optimiser takes seconds on every load. Without it, nested functions need inlining to keep it out.
+    options.graph_options.rewrite_options.disable_meta_optimizer = True
+    options.graph_options.optimizer_options.do_function_inlining = True
+    return options
+
+
 def find_model(folder: UPath) -> UPath:
     if (folder / GRAPH_FILE).exists():
         return folder
@@ -88,6 +95,20 @@ def _on_disk(model: UPath) -> Iterator[str]:
         with tempfile.TemporaryDirectory() as folder:
             copy(model, UPath(folder))
             yield folder
+
+
+@contextmanager
+def _without_deprecation_notice() -> Iterator[None]:
+    """TensorFlow advises its other loader, which rebuilds every function in Python."""
+
+    def is_other(record: logging.LogRecord) -> bool:
+        return "deprecated" not in record.getMessage()
+
+    tf.get_logger().addFilter(is_other)
+    try:
+        yield
+    finally:
+        tf.get_logger().removeFilter(is_other)
 
 
 def cause_of(error: Exception) -> str:

@@ -13,7 +13,7 @@ from afra.datasets.shop import simulate
 from afra.schemas.config_file import load_config
 from afra.schemas.dataset import Dataset
 from afra.schemas.errors import AfraError, InputError
-from afra.serving.batch import lists
+from afra.serving.batch import every_user, lists
 from afra.serving.batch.from_tables import write_lists_from_tables
 from tests.serving.echo_model import export_echo
 
@@ -44,7 +44,7 @@ def events(tmp_path):
 
 def test_each_user_is_asked_with_their_own_history_and_last_context(shop, monkeypatch):
     model, dataset, events = shop
-    monkeypatch.setattr(lists, "_ROWS_AT_ONCE", 3000)
+    monkeypatch.setattr(every_user, "_ROWS_AT_ONCE", 3000)
     destination = UPath("memory://lists/all.parquet")
     lists.write_lists(model, dataset, destination, 10, now=42)
     assert [path.name for path in destination.parent.iterdir()] == ["all.parquet"]

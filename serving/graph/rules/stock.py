@@ -13,11 +13,11 @@ from afra.serving.graph.rules.rule import Rule, Sources
 class Stock(Rule):
     def build(self, sources: Sources) -> None:
         target = sources.task.catalogue.target
-        available, has_table = target.available, bool(set(target.table.column_names) - {"id", "available", "members"})
+        available = target.available
         self.by_default = not available.all()
         self.penalty = frozen(np.where(available, 0, INELIGIBLE))
         # Where a table lists the items, an id that it lacks may be junk, and is not recommended unless vouched for.
-        self._penalty_of_new = INELIGIBLE if has_table else 0.0
+        self._penalty_of_new = INELIGIBLE if target.has_table else 0.0
 
     def asked(self, requests: Requests) -> tf.Tensor:
         return super().asked(requests) | (requests.new_items > 0)

@@ -1,0 +1,81 @@
+"""The audience of some items: the customers who are most likely to want one of them.
+
+The model gives the items' `chance` of being a customer's next event, against the whole catalogue. Of two customers
+with one chance, the one who comes more often is more likely to get to them. So `score` is the chance of at least one
+hit in as many events as the customer made lately.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from upath import UPath
+
+from afra.data.sequences.generate import local_pipeline
+from afra.schemas.dataset import Dataset
+from afra.schemas.errors import InputError
+from afra.schemas.sequences import DAY, Sequences
+from afra.serving.batch.every_user import Question, answers
+from afra.serving.batch.formats import scratch_beside, write_table
+from afra.serving.client.recommender import Recommender
+
+HALF_LIFE_DAYS = 30  # of an event, as a sign that its customer still comes
+
+SCHEMA = pa.schema({"user_id": pa.string(), "rank": pa.int32(), "score": pa.float64(), "chance": pa.float32()})
+_UNRANKED = SCHEMA.remove(1)
+
+
+def write_audience(
+    model: Recommender,
+    dataset: Dataset,
+    destination: UPath,
+    items: Sequence[str],
+    size: int,
+    log_end: int,
+    fields: Mapping[str, Any] | None = None,
+    make_pipeline: Callable[[], beam.Pipeline] = local_pipeline,
+) -> None:
+    """The best `size` customers, as of `log_end`, the time of the log's last event, unless `fields` has a `now`."""
+    items = list(dict.fromkeys(items))
+    # A campaign may well be for an item that is about to be back in stock.
+    shared = {**(fields or {}), "chance_of": items, "available": items}
+    now = shared.pop("now", log_end + 1)
+    listed = dict(model.recommend([{**shared, "k": len(items), "now": now}])[0])
+    if missing := [item for item in items if item not in listed]:
+        raise InputError(
+            f"{model.card.name} cannot recommend `{missing[0]:.100}`: it does not know that id, or the item is "
+            "created later, and needs a later --now"
+        )
+    rows = partial(_score_rows, log_end if dataset.catalogue.timed else 0)
+    with scratch_beside(destination) as scratch:
+        question = Question(len(items), now, shared, rows, _UNRANKED)
+        best = _best(answers(model, dataset, question, scratch, make_pipeline), size)
+        ranked = best.add_column(1, SCHEMA.field("rank"), pa.array(np.arange(1, len(best) + 1, dtype=np.int32)))
+        write_table(ranked.to_batches(), SCHEMA, scratch, destination)
+
+
+def _score_rows(log_end: int, block: Sequences, users: np.ndarray, _: np.ndarray, scores: np.ndarray) -> pa.Table:
+    """Without the customers to whom none of the items may be shown, as under `seen: drop`."""
+    weights = 0.5 ** ((log_end - block.time) / (HALF_LIFE_DAYS * DAY))
+    recent_events = np.bincount(block.user, weights)[users]
+    chance = scores.sum(1)
+    score = -np.expm1(-recent_events * chance)  # of a Poisson count above 0
+    return pa.table([block.users.take(users).cast(pa.string()), score, chance], schema=_UNRANKED).filter(chance > 0)
+
+
+def _best(batches: Iterable[pa.RecordBatch], size: int) -> pa.Table:
+    """Holds about twice `size` rows at a time. Ties go to the earlier id."""
+
+    def cut(table: pa.Table) -> pa.Table:
+        return table.take(pc.sort_indices(table, [("score", "descending"), ("user_id", "ascending")])[:size])
+
+    kept = _UNRANKED.empty_table()
+    for batch in batches:
+        kept = pa.concat_tables([kept, pa.Table.from_batches([batch])])
+        if len(kept) > 2 * size:
+            kept = cut(kept)
+    return cut(kept)
