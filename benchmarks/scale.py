@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from upath import UPath
 
-from afra.schemas.model_card import read_card, whole_versions
+from afra.schemas.model_card import newest_version, read_card
 
 AFRA = str(Path(sys.executable).with_name("afra"))
 
@@ -54,7 +54,7 @@ def main() -> None:
         figures["peak_gb"] = stats.ru_maxrss / 2**20
         for name, model in json.loads((output / "metrics.json").read_text())["models"].items():
             figures[name] = {"train_seconds": model["train_seconds"], "ndcg@10": model["realtime"]["all"]["ndcg@10"]}
-        first, *_, last = read_card(whole_versions(UPath(output, "evaluated/afra"))[-1]).training.curve
+        first, *_, last = read_card(newest_version(UPath(output, "evaluated/afra"))).training.curve
         figures["step_ms"] = 1000 * (last.seconds - first.seconds) / (last.step - first.step)
         print(json.dumps(figures))
 

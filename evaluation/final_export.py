@@ -8,6 +8,7 @@ from afra.evaluation.export_checks import catch_up_fault, check_export
 from afra.models.training.scheduled import catch_up_model
 from afra.schemas.config.root import Config
 from afra.schemas.dataset import Dataset
+from afra.schemas.kinds import BASELINES
 from afra.schemas.model_card import read_card
 from afra.serving.release import Rules, export_for_serving
 
@@ -18,13 +19,14 @@ def final_export(
     config: Config, dataset: Dataset, evaluated: UPath, caught_up: UPath | None, destination: UPath
 ) -> None:
     """Exports `caught_up`, or `evaluated` if there was no catch-up or it did harm."""
-    rules = Rules.of(config, evaluated)
+    card, rules = read_card(evaluated), Rules.of(config, evaluated)
     if caught_up is None:
         export_for_serving(evaluated, dataset.catalogue.trained(), rules, destination)
     else:
         export_for_serving(caught_up, dataset.catalogue, rules, destination)
-        if fault := catch_up_fault(dataset, evaluated, destination):
-            log.warning("`%s` goes without its catch-up. %s", read_card(evaluated).name, fault)
+        # A baseline's catch-up is the very counting that the gate has judged, on a longer log.
+        if card.kind not in BASELINES and (fault := catch_up_fault(dataset, evaluated, destination)):
+            log.warning("`%s` goes without its catch-up. %s", card.name, fault)
             export_for_serving(evaluated, dataset.catalogue, rules, destination)
     check_export(dataset, destination)
 
