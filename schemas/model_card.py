@@ -95,4 +95,4 @@ def whole_versions(folder: UPath) -> list[UPath]:
 
 def newest_version(folder: UPath) -> UPath | None:
     """The highest whole version, which is the one that is served."""
-    return next(filter(is_whole, reversed(versions(folder))), None)
+    return next((version for version in reversed(versions(folder)) if is_whole(version)), None)
