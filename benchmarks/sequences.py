@@ -1,6 +1,6 @@
 """Events per second of SequenceGen on a generated log, with long histories and with short ones.
 
-    python benchmarks/sequences.py [--events 5000000] [--baseline PROGRAM]
+    python benchmarks/sequences.py [--events 5000000] [--baseline PROGRAM] [--query]
 
 PROGRAM is a row-by-row Beam script to compare with. It is run as `python PROGRAM EVENTS.parquet TIME_COLUMN`, and
 prints its events per second last. Neither figure includes starting Python and importing Beam.
@@ -47,13 +47,16 @@ def main() -> None:
     parser.add_argument("--items", type=int, default=50_000)
     parser.add_argument("--histories", nargs="+", choices=HISTORIES, default=list(HISTORIES))
     parser.add_argument("--baseline", metavar="PROGRAM")
+    parser.add_argument("--query", action="store_true", help="read the log through a query")
     arguments = parser.parse_args()
     for name in arguments.histories:
         with tempfile.TemporaryDirectory() as folder:
             log = Path(folder, "events.parquet")
             write_log(log, arguments.events, HISTORIES[name], arguments.items)
+            query = "SELECT * FROM source WHERE item_id <> ''" if arguments.query else None
+            config = parse_config({"events": {"path": str(log), "query": query}})
             started, cpu_started = time.perf_counter(), time.process_time()
-            summary = generate(parse_config({"events": {"path": str(log)}}), Dataset(UPath(folder, "dataset")))
+            summary = generate(config, Dataset(UPath(folder, "dataset")))
             rate, cpu = summary.events / (time.perf_counter() - started), time.process_time() - cpu_started
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20  # of the process so far, on Linux
             line = f"{name} histories: {rate:,.0f} events/s, {cpu:.1f} s of CPU, peak {peak:.2f} GB"

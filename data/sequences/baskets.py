@@ -12,7 +12,7 @@ from afra.schemas.sequences import MISSING
 
 def in_order(events: EventColumns, instant_baskets: bool, problems: Problems) -> EventColumns:
     """Afterwards `basket` numbers the baskets in order, and an event that stands alone is a basket of one."""
-    events = _without_duplicates(events.sorted_by("user", "time", "order", PLACE), problems)
+    events = _without_duplicates(events.sorted_by("time", "order", PLACE), problems)
     if "basket" in events:
         events = _baskets_together(events)
         opens = events.changes("user", "time", "basket")
@@ -51,13 +51,13 @@ def _baskets_together(events: EventColumns) -> EventColumns:
     A return often carries the number of the order that it undoes. It keeps its own time, or it would be known too soon.
     """
     events["moved"] = (events["basket"] != MISSING) & ~events["negative"]
-    events = events.sorted_by("user", "basket", "moved", "time", "order", PLACE)
+    events = events.sorted_by("basket", "moved", "time", "order", PLACE)
     opens = events.changes("user", "basket", "moved") | ~events["moved"]
     events["time"] = spread(np.minimum, events["time"], opens)
     if "order" in events:
         opens = events.changes("user", "basket", "moved", "time") | (events["basket"] == MISSING)
         events["order"] = spread(np.minimum, events["order"], opens)
-    return events.sorted_by("user", "time", "order", "basket", PLACE)
+    return events.sorted_by("time", "order", "basket", PLACE)
 
 
 def _shuffled_within_baskets(events: EventColumns, opens: np.ndarray) -> EventColumns:

@@ -37,11 +37,24 @@ class EventColumns:
         return self.values[role].take(pa.array(codes, mask=codes < 0))
 
     def sorted_by(self, *roles: str) -> EventColumns:
-        """By those of `roles` that there are."""
-        keys = {role: self[role] for role in roles if role in self}
-        with connect() as database:
-            rows = database.from_arrow(pa.table({**keys, "row": np.arange(len(self), dtype=np.int32)}))
-            return self.take(rows.order(", ".join(f'"{role}"' for role in keys)).select('"row"').fetchnumpy()["row"])
+        """By user, and then by those of `roles` that there are.
+
+        Sorting plain numbers is several times quicker than sorting rows. So the user, the first role's leading bits and
+        the row are packed into one, and only the rows that are then still tied are sorted by all their keys.
+        """
+        row_bits, user_bits = len(self).bit_length(), int(self["user"].max()).bit_length()
+        first = self[roles[0]] - np.int64(self[roles[0]].min())
+        first_bits = 63 - row_bits - user_bits
+        first >>= max(int(first.max()).bit_length() - first_bits, 0)
+        packed = np.sort((self["user"].astype(np.int64) << first_bits | first) << row_bits | np.arange(len(self)))
+        order, leading = packed & (2**row_bits - 1), packed >> row_bits
+        tied = in_runs(np.append(True, leading[1:] != leading[:-1]))
+        if len(tied):
+            keys = {role: self[role][order[tied]] for role in ("user", *roles) if role in self}
+            with connect() as database:
+                rows = database.from_arrow(pa.table({**keys, "row": order[tied]}))
+                order[tied] = rows.order(", ".join(f'"{role}"' for role in keys)).select('"row"').fetchnumpy()["row"]
+        return self.take(order)
 
     def changes(self, *roles: str) -> np.ndarray:
         """[events] whether each differs from the one before in any of those `roles` that there are."""

@@ -45,10 +45,6 @@ class EventReader:
         """The service's events count as one more source, after the export's."""
         return len(self.sources) << ROW_BITS
 
-    @property
-    def files(self) -> list[Source]:
-        return self.sources
-
     def problems(self) -> Problems:
         handed = [str(self.handover.folder)] if self.handover else []
         return Problems("events", [*(source.name for source in self.sources), *handed])

@@ -13,7 +13,6 @@ on. A bucket is a random sample of the users, and is judged alone.
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 
 from afra.data.sequences.columns import EventColumns, spread
 from afra.data.sequences.split import TRAINING_FOLD
@@ -46,34 +45,46 @@ def find_scripted(events: EventColumns, entities: int, leave_last: bool) -> np.n
 
 @dataclass
 class _Visits:
-    """Visit v is the `sizes[v]` events from `starts[v]` on."""
+    """One day's, with their events one after the other."""
 
-    starts: np.ndarray
-    sizes: np.ndarray
-    baskets: np.ndarray
+    user: np.ndarray  # [visits]
+    sizes: np.ndarray  # [visits] in events
+    baskets: np.ndarray  # [visits]
+    item: np.ndarray  # [events]
 
-    def __getitem__(self, chosen: np.ndarray) -> "_Visits":
-        return _Visits(self.starts[chosen], self.sizes[chosen], self.baskets[chosen])
+    def only(self, chosen: np.ndarray) -> "_Visits":
+        if chosen.all():
+            return self
+        return _Visits(
+            self.user[chosen], self.sizes[chosen], self.baskets[chosen], self.item[chosen.repeat(self.sizes)]
+        )
 
-    def events(self) -> tuple[np.ndarray, np.ndarray]:
-        """The index of each event of these visits, and of its visit."""
-        visit = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        return np.arange(len(visit)) + (self.starts - np.cumsum(self.sizes) + self.sizes)[visit], visit
+    @property
+    def visit(self) -> np.ndarray:
+        """[events]"""
+        return np.arange(len(self.sizes)).repeat(self.sizes)
+
+    def distinct_items(self) -> np.ndarray:
+        return np.bincount(np.unique(self.visit << 32 | self.item) >> 32, minlength=len(self.sizes))
+
+    def histogram(self) -> np.ndarray:
+        return np.bincount(np.minimum(self.baskets, _LARGEST_SIZE), minlength=_LARGEST_SIZE + 1)
 
 
 def _find(user: np.ndarray, item: np.ndarray, basket: np.ndarray, day: np.ndarray) -> np.ndarray:
-    starts = np.flatnonzero(np.append(True, (user[1:] != user[:-1]) | (day[1:] != day[:-1])))
-    sizes = np.diff(starts, append=len(user))
-    visits = _Visits(starts, sizes, basket[starts + sizes - 1] - basket[starts] + 1)
-    by_day = np.argsort(day[starts], kind="stable")
+    day = day - day.min()
     scripted, habits = _fixations(user, item, day), _Habits(int(user.max()) + 1, int(item.max()) + 1)
-    for chosen in np.split(by_day, np.flatnonzero(np.diff(day[starts][by_day])) + 1):
-        today = visits[chosen]
-        marked = habits.floods_and_loops(today, item)
-        marked[~marked] = habits.swarm(today[~marked], user, item)
+    by_day = np.argsort(day.astype(np.min_scalar_type(day.max())), kind="stable")  # a radix sort, for so small a type
+    for rows in np.split(by_day, np.unique(np.bincount(day).cumsum())[:-1]):
+        users, baskets = user[rows], basket[rows]
+        starts = np.flatnonzero(np.append(True, users[1:] != users[:-1]))
+        ends = np.append(starts[1:], len(rows))
+        today = _Visits(users[starts], ends - starts, baskets[ends - 1] - baskets[starts] + 1, item[rows])
+        marked = habits.floods_and_loops(today)
+        marked[~marked] = habits.swarm(today.only(~marked))
         if marked.any():
-            scripted[today[marked].events()[0]] = True
-        habits.learn(today[~marked], user, item)
+            scripted[rows[marked.repeat(today.sizes)]] = True
+        habits.learn(today.only(~marked))
     return scripted
 
 
@@ -81,81 +92,80 @@ class _Habits:
     """What the unscripted visits of the days so far were like."""
 
     def __init__(self, users: int, items: int) -> None:
-        self.days = self.events = 0
+        self.days = self.visits = self.events = 0
         self.visit_sizes = np.zeros(_LARGEST_SIZE + 1, np.int64)  # a histogram, in baskets
         self.item_events = np.zeros(items, np.int64)
         self.known_user = np.zeros(users, bool)
+        self._counter = np.zeros(items, np.int64)
 
-    def learn(self, visits: _Visits, user: np.ndarray, item: np.ndarray) -> None:
+    def learn(self, visits: _Visits) -> None:
         self.days += 1
-        self.events += int(visits.sizes.sum())
-        self.visit_sizes += _histogram(visits)
-        np.add.at(self.item_events, item[visits.events()[0]], 1)
-        self.known_user[user[visits.starts]] = True
+        self.visits += len(visits.user)
+        self.events += len(visits.item)
+        self.visit_sizes += visits.histogram()
+        np.add.at(self.item_events, visits.item, 1)
+        self.known_user[visits.user] = True
 
-    def floods_and_loops(self, visits: _Visits, item: np.ndarray) -> np.ndarray:
+    def floods_and_loops(self, visits: _Visits) -> np.ndarray:
         """[visits] bool"""
         if visits.baskets.max() < LOOP_BASKETS:
-            return np.zeros(len(visits.sizes), bool)
-        too_few = self.visit_sizes.sum() < ENOUGH_VISITS
-        sizes = self.visit_sizes + (_histogram(visits) if too_few else 0)
+            return np.zeros(len(visits.user), bool)
+        sizes = self.visit_sizes + (visits.histogram() if self.visits < ENOUGH_VISITS else 0)
         marked = visits.baskets > max(FLOOD_BASKETS, FLOOD_TIMES_HEAVY * _quantile(sizes, 0.99))
-        long = np.flatnonzero(visits.baskets >= max(LOOP_BASKETS, LOOP_TIMES_USUAL * _quantile(sizes, 0.5)))
-        marked[long] |= visits.baskets[long] >= LOOP_ROUNDS * _distinct_items(visits[long], item)
+        long = visits.baskets >= max(LOOP_BASKETS, LOOP_TIMES_USUAL * _quantile(sizes, 0.5))
+        marked[long] |= visits.baskets[long] >= LOOP_ROUNDS * visits.only(long).distinct_items()
         return marked
 
-    def swarm(self, visits: _Visits, user: np.ndarray, item: np.ndarray) -> np.ndarray:
-        """[visits] bool"""
-        nobody = np.zeros(len(visits.sizes), bool)
-        stranger = ~self.known_user[user[visits.starts]]
-        if self.visit_sizes.sum() < ENOUGH_VISITS or visits.sizes[stranger].sum() < SWARM_EVENTS:
+    def swarm(self, visits: _Visits) -> np.ndarray:
+        """[visits] bool. Arrays of events hold a figure of each event's item."""
+        nobody, item = np.zeros(len(visits.user), bool), visits.item
+        if self.visits < ENOUGH_VISITS:
             return nobody
-        rows, visit = visits.events()
-        encoded = pa.array(item[rows]).dictionary_encode()
-        code = encoded.indices.to_numpy()
-        counts = np.bincount(code)
-        ordinary = 2 * self.item_events[encoded.dictionary.to_numpy()] * len(rows) / self.events + 3
-        suspect = (counts >= max(SWARM_EVENTS, SWARM_SHARE * len(rows))) & (counts > ordinary)
+        counts = self._events_on(item, item)
+        ordinary = self.item_events[item] * (2 * len(item) / self.events) + 3  # twice what its past share would give
+        suspect = (counts >= max(SWARM_EVENTS, SWARM_SHARE * len(item))) & (counts > ordinary)
         while suspect.any():
-            confined = stranger & (np.bincount(visit, ~suspect[code]) == 0)
-            swarming = np.bincount(code, confined[visit])
+            confined = ~self.known_user[visits.user] & (np.bincount(visits.visit, ~suspect) == 0)
+            swarming = self._events_on(item, item[confined.repeat(visits.sizes)])
             still = suspect & (counts - swarming <= ordinary + SWARM_LEAK * swarming)
             if (still == suspect).all():
                 break
             suspect = still
-        if not 0 < suspect.sum() <= SWARM_ITEMS or visits.baskets[confined].sum() < LOOP_BASKETS:
+        if not 0 < len(np.unique(item[suspect])) <= SWARM_ITEMS or visits.baskets[confined].sum() < LOOP_BASKETS:
             return nobody
         # A shared link brings single clicks on one item. And with no usual trade left, it is the shop that changed.
-        walks = (_distinct_items(visits[confined], item) > 1) | (visits.baskets[confined] >= LOOP_ROUNDS)
+        walks = (visits.only(confined).distinct_items() > 1) | (visits.baskets[confined] >= LOOP_ROUNDS)
         usual_trade = visits.sizes[~confined].sum() >= 0.1 * self.events / self.days
         return confined if usual_trade and walks.sum() > max(2, len(walks) / 2) else nobody
 
+    def _events_on(self, items: np.ndarray, events: np.ndarray) -> np.ndarray:
+        """How often each of `items` is among `events`, at a cost that does not grow with the catalogue."""
+        np.add.at(self._counter, events, 1)
+        counts = self._counter[items]
+        self._counter[events] = 0
+        return counts
+
 
 def _fixations(user: np.ndarray, item: np.ndarray, day: np.ndarray) -> np.ndarray:
-    pair = user.astype(np.int64) * (int(item.max()) + 1) + item
-    slot = pair % 1_048_573  # counting by remainder rules out nearly every pair without a sort
-    rows = np.flatnonzero(np.bincount(slot)[slot] > FIXATION_EVENTS)
-    rows = rows[np.argsort(pair[rows], kind="stable")]
-    repeats = np.arange(len(rows)) - np.searchsorted(pair[rows], pair[rows])
-    day = day - day.min()
-    events = np.bincount(day).cumsum()
-    users = np.bincount(day[np.diff(user, prepend=-1) > 0], minlength=len(events)).cumsum()
-    most = np.maximum(FIXATION_EVENTS, events * np.maximum(FIXATION_CUSTOMERS / users, FIXATION_SHARE))
+    """[events] bool"""
     found = np.zeros(len(user), bool)
+    if np.bincount(user).max() <= FIXATION_EVENTS:
+        return found
+    # Counting pairs by a few bits of a hash rules out nearly all of them without a sort.
+    slot = (user.astype(np.uint32) * np.uint32(2_654_435_761) + item.astype(np.uint32)) & np.uint32(2**18 - 1)
+    rows = np.flatnonzero((np.bincount(slot) > FIXATION_EVENTS)[slot])
+    pairs = user[rows].astype(np.int64) << 32 | item[rows]
+    by_pair = np.argsort(pairs, kind="stable")
+    rows, pairs = rows[by_pair], pairs[by_pair]
+    repeats = np.arange(len(rows)) - np.searchsorted(pairs, pairs)
+    events = np.bincount(day).cumsum()  # by the end of each day
+    users = np.bincount(day[np.append(True, user[1:] != user[:-1])], minlength=len(events)).cumsum()
+    most = np.maximum(FIXATION_EVENTS, events * np.maximum(FIXATION_CUSTOMERS / users, FIXATION_SHARE))
     found[rows] = repeats >= most[day[rows]]
     return found
-
-
-def _histogram(visits: _Visits) -> np.ndarray:
-    return np.bincount(np.minimum(visits.baskets, _LARGEST_SIZE), minlength=_LARGEST_SIZE + 1)
 
 
 def _quantile(histogram: np.ndarray, share: float) -> float:
     """Rounded down, so that the largest of a few visits is not its own measure."""
     size = np.searchsorted(histogram.cumsum(), int(share * (histogram.sum() - 1)), side="right")
     return float(size) if size < _LARGEST_SIZE else np.inf
-
-
-def _distinct_items(visits: _Visits, item: np.ndarray) -> np.ndarray:
-    rows, visit = visits.events()
-    return np.bincount(np.unique(visit << 32 | item[rows]) >> 32, minlength=len(visits.sizes))

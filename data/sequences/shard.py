@@ -13,7 +13,8 @@ from afra.data.sequences.reader import EventReader
 from afra.data.sequences.spills import Spill, stable_hash, write_spill
 from afra.data.sources.placeholders import NO_ID, NO_USER, is_placeholder, without_placeholders
 from afra.data.sources.problems import Problems
-from afra.data.sources.tables import PLACE, read_source, with_column
+from afra.data.sources.small_files import read_sources
+from afra.data.sources.tables import PLACE, with_column
 from afra.schemas.summary import Problem
 from afra.storage.handover import Handover
 
@@ -38,8 +39,7 @@ def shard_events(task: range | Handover, reader: EventReader) -> Scan:
         scan, first, batches = Scan(by_session=True, handed=True), len(reader.sources), handed_events(task, reader)
     else:
         scan, first = Scan(by_session="session" in reader.columns), task.start
-        table, sources = reader.config.events, reader.sources
-        batches = (one for n in task for one in read_source(sources[n], n, table, reader.columns, problems))
+        batches = read_sources({n: reader.sources[n] for n in task}, reader.config.events, reader.columns, problems)
     for events in _in_tables(batches):
         if not len(events := _usable(events, reader, problems)):
             continue

@@ -52,8 +52,10 @@ def read_delimited(name: str, text: io.TextIOBase, reading: Reading, workspace: 
     relation = Relation(name, workspace.database, sql, columns, separator)
 
     def verify(rows: int | None) -> Malformed | None:
+        if rows == copy.lines - skip:  # a row for every line
+            return None
         malformed = _malformed(relation, rejects, skip)
-        if copy.has_quotes and reading.quote is None and (rows is None or rows < copy.lines - skip):
+        if copy.has_quotes and reading.quote is None:
             _refuse_swallowed_rows(relation, cells)
         return malformed
 
@@ -105,7 +107,7 @@ def _header(head: list[str], reading: Reading, expected: list[str]) -> tuple[int
         first = next(line for line in head if line.strip())
         fitting = [mark for mark in separators if len(_cells([first], mark, reading)) == len(reading.columns)]
         return 0, (fitting or [max(separators, key=first.count)])[0], list(reading.columns)
-    at = head.index(max(head, key=likeness))
+    at = 0 if likeness(head[0])[0] == len(wanted) > 0 else head.index(max(head, key=likeness))
     separator = max(separators, key=lambda mark: len(_cells(head[at:], mark, reading)))
     names = _cells(head[at:], separator, reading)
     return at + 1, separator, [name.strip() or f"column{n}" for n, name in enumerate(names)]

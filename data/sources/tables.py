@@ -171,6 +171,3 @@ def mask(flags: pa.Array | pa.ChunkedArray) -> np.ndarray:
 def with_column(table: pa.Table, name: str, cells: pa.Array | pa.ChunkedArray | np.ndarray) -> pa.Table:
     """In place of the column of that name, if there is one."""
     return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | {name: cells})
-
-
-read_file = read_source

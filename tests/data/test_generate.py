@@ -154,6 +154,20 @@ def test_several_processes_and_many_buckets_give_the_same_records(tmp_path, monk
     assert Sequences.join(list(map(Sequences.from_bytes, records(apart)))).to_bytes() == records(whole)[0]
 
 
+@pytest.mark.parametrize("last", ["u9,i9,1710720000", "u9,i9", "\nu9,i9,soon\nu9,i9,1710720000"])
+def test_small_files_that_are_read_as_one_give_what_they_would_apart(tmp_path, monkeypatch, last):
+    for n in range(3):
+        write(tmp_path / f"events-{n}.csv", "user_id,item_id,timestamp", clicks()[20 * n : 20 * n + 21])
+    with (tmp_path / "events-1.csv").open("a") as file:
+        file.write(last)
+    config = configure(tmp_path, events="path: events-*.csv")
+    together = check_tables(config)
+    duplicate = next(problem for problem in together.problems if problem.reason == "duplicate")
+    assert (duplicate.count, Path(duplicate.file).name, duplicate.row) == (2, "events-1.csv", 1)
+    monkeypatch.setattr("afra.data.sources.small_files.SMALL", 0)
+    assert check_tables(config) == together
+
+
 def test_a_caller_that_trains_nothing_may_have_a_single_event(tmp_path):
     write(tmp_path / "events.csv", "user_id,item_id,timestamp", clicks(1))
     dataset, summary = built(replace(configure(tmp_path), evaluation=Evaluation(min_cases=0)), tmp_path)
