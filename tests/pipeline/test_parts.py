@@ -16,7 +16,8 @@ from afra.pipeline.failures import explain, unforeseen
 from afra.schemas.catalogue import Catalogue, Items, Vocabulary
 from afra.schemas.config_file import load_config, parse_config
 from afra.schemas.errors import InputError
-from tests.pipeline.harness import write_shop
+from afra.storage.handover import EVENTS, Handover, write_table
+from tests.pipeline.harness import write_items, write_shop
 from tests.pipeline.stand_ins import release
 
 
@@ -30,6 +31,15 @@ def test_only_a_warm_start_depends_on_the_served_version(tmp_path):
     after = cache_keys(job)
     assert list(after.training) == ["m"] and after.training != before.training
     assert after.data == before.data and after.evaluation != before.evaluation
+
+
+def test_events_that_the_service_hands_over_are_new_events(tmp_path):
+    job = Job.checked(load_config(write_shop(tmp_path / "shop")), tmp_path / "out")
+    before = digests.table_digests(*job)
+    write_items(tmp_path / "shop", sold_out={8})
+    restocked = digests.table_digests(*job)
+    write_table(Handover(job.output.live).event_file(1), EVENTS.empty_table())
+    assert before != restocked and before.events == restocked.events != digests.table_digests(*job).events
 
 
 def test_the_digest_sees_a_change_that_keeps_size_and_time(tmp_path):
