@@ -96,7 +96,7 @@ class LiveCounts:
                 return None
             own_codes = items.find_or_spare(own.ids[:COMPARED_ITEMS])
             customer = Customer(own_codes, 0 <= own.seconds < VISIT_GAP, context)
-            window = events[:, max(end - LONGEST, 0) : end]
+            window = timeline.latest(events[:, :end], LONGEST)
             found = signals(window, now, customer, len(items) + COMPARED_ITEMS, len(self._users))
             ids = own.ids[:OWN_CANDIDATES]
             ids += items.keys(found.candidates[len(ids) :])

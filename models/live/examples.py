@@ -25,7 +25,7 @@ from afra.schemas.catalogue import Catalogue
 from afra.schemas.live import COLUMNS, TOTALS
 from afra.schemas.sequences import DAY, Sequences
 
-STALENESS = (DAY, 14 * DAY)  # drawn between these, uniformly in the logarithm
+LEAST_STALE, MOST_STALE = DAY, 14 * DAY  # drawn between these, uniformly in the logarithm
 TOP = 10
 SCORED_ITEMS = 30_000  # of a larger catalogue, the most popular ones stand for it
 WIDTH = CANDIDATES + OWN_CANDIDATES
@@ -110,7 +110,7 @@ class ExampleMaker:
                 numbers[case, : len(values.ids)] = list(map(self._numbers.get, values.ids, repeat(0)))
 
         now, first_time = chunk.time[events], task.stats.first_time
-        staleness = np.exp(self._rng.uniform(*np.log(STALENESS), count)).astype(np.int64)
+        staleness = np.exp(self._rng.uniform(np.log(LEAST_STALE), np.log(MOST_STALE), count)).astype(np.int64)
         trained_at = now - np.minimum(staleness, (now - first_time.min()) // 2)
         eligible = numbers > 0
         if task.recommend.seen == "drop":

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import tensorflow as tf
 
+from afra.models.features.keys import State
 from afra.models.features.training_data import TrainingData
 from afra.models.learner import Task
 from afra.models.live.counts import LiveCounts
@@ -127,7 +128,7 @@ def ndcg(scores: np.ndarray, examples: Examples) -> np.ndarray:
 def _untrained_head(examples: Examples, actions: list[int], rng: np.random.Generator) -> LiveHead:
     """Its inputs are standardised by a sample of the examples, and its output is the model's own."""
     sample = examples.take(rng.permutation(len(examples.totals))[:2_000])
-    weights = {"actions": np.array(actions, np.float32)}
+    weights: State = {"actions": np.array(actions, np.float32)}
     of_request, of_candidates = (tensor.numpy() for tensor in features(sample.inputs(), weights["actions"]))
     for name, values in (("request", of_request), ("candidate", of_candidates.reshape(-1, of_candidates.shape[2]))):
         mean, spread = values.mean(0, np.float64), values.std(0, np.float64)

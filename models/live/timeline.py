@@ -1,7 +1,7 @@
 """The events that count towards trends, in order of time.
 
 A user counts once per item and day, and for the first `ITEMS_PER_DAY` items of a day. So nobody can own a trend, and
-an event that arrives twice counts once. The rule looks only backwards and ties are broken by a hash, so the timeline
+an event that arrives twice counts once. The rule looks only backwards, so the timeline
 follows from the set of events alone, in whatever order and batches they came.
 
 Events are the columns of one int64 array, [ROWS, events], whose rows are named below.
@@ -24,10 +24,10 @@ CONTEXT = 4  # a hash per column, with 0 for no value
 ROWS = CONTEXT + CONTEXT_COLUMNS
 USER_ROWS, ITEM_ROWS = slice(USER, ITEM), slice(ITEM, CONTEXT)
 
-# Events of one second are ordered by a hash of their item, and then of whatever else is counted about them. The
-# user's id has no part in it, so that a service may put a pseudonym in its place.
-_ITEM_BITS, _DETAIL_BITS = 19, 10
-_TIE_BITS = _ITEM_BITS + _DETAIL_BITS
+# Events of one second are ordered by a hash of their item. Those of one item too are tied, and lie in any order, so no
+# window parts them. The user's id has no say, so that a service may put a pseudonym in its place.
+_TIE_BITS = 29
+_TIE_MASK = (1 << _TIE_BITS) - 1
 _LATEST_TIME = 2 ** (63 - _TIE_BITS) - 1
 
 
@@ -36,8 +36,7 @@ def as_events(
 ) -> np.ndarray:
     """[ROWS, events], not yet counted."""
     events = np.zeros((ROWS, len(time)), np.int64)
-    tie = (item_hash & ((1 << _ITEM_BITS) - 1)) << _DETAIL_BITS
-    events[ORDER] = np.clip(time, -_LATEST_TIME, _LATEST_TIME) << _TIE_BITS | tie
+    events[ORDER] = np.clip(time, -_LATEST_TIME, _LATEST_TIME) << _TIE_BITS | item_hash & _TIE_MASK
     events[USER], events[ITEM] = user, item
     for column, values in enumerate(context):
         events[CONTEXT + column] = values
@@ -46,6 +45,20 @@ def as_events(
 
 def seconds(order: np.ndarray) -> np.ndarray:
     return order >> _TIE_BITS
+
+
+def tie_breaker(order: np.ndarray) -> np.ndarray:
+    """From 0 to 1, by the event's item."""
+    return (order & _TIE_MASK) / _TIE_MASK
+
+
+def latest(events: np.ndarray, most: int) -> np.ndarray:
+    """The last of the sorted events, without any that is tied with one left out, unless nothing else would remain."""
+    order = events[ORDER]
+    if len(order) <= most:
+        return events
+    start = order.searchsorted(order[-most - 1], side="right")
+    return events[:, start if start < len(order) else -most :]
 
 
 def count_before(events: np.ndarray, time: int) -> int:
@@ -59,7 +72,7 @@ def in_order(events: np.ndarray) -> np.ndarray:
 
 def counted(events: np.ndarray) -> np.ndarray:
     """Those that count, each with the item before it. A user's events of a day must all be given together."""
-    events = events.take(np.lexsort((events[ORDER] >> _DETAIL_BITS, events[USER])), axis=1)
+    events = events.take(np.lexsort((events[ORDER], events[USER])), axis=1)
     user, day = events[USER], seconds(events[ORDER]) // DAY
     opens_day = np.ones(len(user), bool)
     opens_day[1:] = (user[1:] != user[:-1]) | (day[1:] != day[:-1])
@@ -71,11 +84,8 @@ def counted(events: np.ndarray) -> np.ndarray:
     allowed = place_in_day < ITEMS_PER_DAY
     events, place_in_day = events.take(first_times[allowed], axis=1), place_in_day[allowed]
 
-    order, time = events[ORDER] >> _DETAIL_BITS, seconds(events[ORDER])
-    continues = (place_in_day > 0) & (np.diff(time, prepend=0) < VISIT_GAP)
+    continues = (place_in_day > 0) & (np.diff(seconds(events[ORDER]), prepend=0) < VISIT_GAP)
     events[PREVIOUS] = np.where(continues, np.roll(events[ITEM], 1), NONE)
-    detail = continues * np.roll(order, 1) + events[CONTEXT:].sum(axis=0)
-    events[ORDER] = order << _DETAIL_BITS | detail & ((1 << _DETAIL_BITS) - 1)
     return events
 
 

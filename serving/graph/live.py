@@ -8,15 +8,15 @@ import tensorflow as tf
 from afra.models.learner import Task
 from afra.models.live.head import LiveInputs, Rescorer, log_probabilities
 from afra.models.scorer import CandidateSet, frozen
-from afra.schemas.live import COLUMNS, LIVE_COUNTS, LIVE_ITEMS, MAX_LIVE_ITEMS, TOTALS
+from afra.schemas.live import COLUMNS, LIVE_COUNTS, LIVE_ITEMS, TOTALS
+from afra.serving.graph.control_flow import after, require
+from afra.serving.graph.fields import Listed
 from afra.serving.graph.ranking import INELIGIBLE
-from afra.serving.graph.requests import Listed, require
 
 
 class Extras(NamedTuple):
-    """The live candidates that the catalogue lacks. Other places score INELIGIBLE."""
+    """The live candidates that the catalogue lacks, in the request's order. Other places score INELIGIBLE."""
 
-    ids: tf.Tensor  # [batch, n]
     scores: tf.Tensor  # [batch, n]
 
 
@@ -30,12 +30,10 @@ class LiveScores(tf.Module):
         self, scores: tf.Tensor, columns: CandidateSet, ids: Listed, numbers: tf.Tensor, counts: Listed
     ) -> tuple[tf.Tensor, Extras]:
         """`scores` are the model's for all items, or nearly all that matter. `numbers` are those of `ids`."""
-        with tf.control_dependencies([_check(ids, counts)]):
-            lengths, starts = tf.identity_n([ids.lengths, counts.splits[:-1]])
+        lengths, starts = after(_check(ids, counts), (ids.lengths, counts.splits[:-1]))
         place = tf.range(tf.reduce_max(lengths))
         real = place < lengths[:, None]
         at = tf.where(real, ids.splits[:-1, None] + place + 1, 0)
-        names = tf.gather(tf.concat([[""], ids.values], 0), at)
         numbers = tf.gather(tf.pad(numbers, [[1, 0]]), at)
 
         # Padding reads the zeros in front.
@@ -50,7 +48,7 @@ class LiveScores(tf.Module):
             untrained=tf.cast(tf.gather(self.untrained, numbers), tf.float32),
         )
         rescored = self.head(inputs) + log_total
-        extras = Extras(names, tf.where(real & tf.equal(numbers, 0), rescored, INELIGIBLE))
+        extras = Extras(tf.where(real & tf.equal(numbers, 0), rescored, INELIGIBLE))
         return columns.set_per_row(scores, numbers, rescored), extras
 
 
@@ -61,8 +59,7 @@ def _check(ids: Listed, counts: Listed) -> tf.Operation:
     shape = f"`{LIVE_COUNTS}` needs {len(TOTALS)} values, and {len(COLUMNS)} more for each `{LIVE_ITEMS}`"
     return require(
         {
-            f"`{LIVE_ITEMS}` takes at most {MAX_LIVE_ITEMS} values": ids.lengths > MAX_LIVE_ITEMS,
-            f"`{LIVE_ITEMS}` names an item twice": tf.fill(tf.shape(expected), distinct < tf.size(ids.values)),
+            f"`{LIVE_ITEMS}` names an item twice": distinct < tf.size(ids.values),
             shape: tf.not_equal(counts.lengths, expected),
         }
     )

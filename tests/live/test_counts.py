@@ -114,11 +114,11 @@ def test_the_order_within_a_basket_does_not_matter():
     assert counts.fields(request | {"item_id": basket}) == counts.fields(request | {"item_id": basket[::-1]})
 
 
-ROWS = st.tuples(st.integers(0, 4), st.sampled_from([0, 1, 2, 1_900, DAY - 1, DAY, DAY + 1]), st.integers(0, 7))
+ROWS = st.tuples(st.integers(0, 11), st.sampled_from([0, 1, 2, 1_900, DAY - 1, DAY, DAY + 1]), st.integers(0, 7))
 
 
-@settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(st.lists(ROWS, min_size=1, max_size=60), st.randoms(use_true_random=False))
+@settings(max_examples=40, derandomize=True, deadline=None, database=None)
+@given(st.lists(ROWS, min_size=30, max_size=120), st.randoms(use_true_random=False))
 def test_only_the_set_of_events_matters(rows, random):
     """Not their order, batches or retries, nor the users' ids, nor whether they came from the log."""
     user, second, item = np.array(sorted(rows)).T
@@ -138,15 +138,24 @@ def test_only_the_set_of_events_matters(rows, random):
 def test_a_bounded_timeline_that_ran_long_agrees_with_one_started_from_the_log():
     rng, count, capacity = np.random.default_rng(0), 90_000, LONGEST + 1_000
     user, ids = np.arange(count) * 9 // 10, [f"i{n}" for n in range(count)]
-    item = np.where(rng.random(count) < 0.1, rng.integers(0, 30, count), np.arange(count))
+    item = np.where(rng.random(count) < 0.1, rng.integers(0, 5, count), np.arange(count))
     shop = catalogue(items("article", ids))
     running = LiveCounts(shop, capacity)
     for call in np.split(np.arange(count), 90):
-        running.add([event(f"u{user[n]}", ids[item[n]], n // 7) for n in call.tolist()])
-    log = sequences(np.bincount(user), item, time=START + np.arange(count) // 7)
+        running.add([event(f"u{user[n]}", ids[item[n]], n // 70) for n in call.tolist()])
+    log = sequences(np.bincount(user), item, time=START + np.arange(count) // 70)
     blocks = [log.where(user % 3 == part) for part in range(3)]
 
     request = {"now": START + count, "item_id": ["i3", "i4"]}
     assert running.fields(request) == LiveCounts.from_log(shop, blocks, capacity).fields(request)
     assert running._timeline.events.shape[1] <= 1.25 * capacity
     assert max(len(running._users), len(running._items)) <= 2 * capacity
+
+
+def test_no_window_parts_users_who_chose_one_item_in_one_second():
+    """They differ only in how near they are to the customer, and 40 of them span several windows' ends."""
+    earlier = [event(f"u{n}", "ab"[n % 2], 0) for n in range(0, 40, 3)]
+    tied = [event(f"u{n}", "c", 5_000) for n in range(40)]
+    request = {"now": START + 6_000, "item_id": ["a", "b"]}
+    assert counts_of(earlier + tied).fields(request) == counts_of(tied[::-1] + earlier).fields(request)
+    assert column(counts_of(earlier + tied), "last_16", 6_000)["c"] == 40
