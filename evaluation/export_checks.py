@@ -9,7 +9,7 @@ from afra.evaluation.case_profile import profile_cases
 from afra.evaluation.cases import find_cases
 from afra.evaluation.evidence import compare
 from afra.evaluation.gate import COMPARED_SEGMENTS, is_clearly_below
-from afra.evaluation.predictors import Predictors
+from afra.evaluation.predictors import Predictors, loaded
 from afra.evaluation.statistics import GAINS
 from afra.schemas.dataset import Dataset
 from afra.schemas.errors import AfraError
@@ -23,25 +23,25 @@ _CHECKED_BASKETS = 2_000
 _SEGMENTS = COMPARED_SEGMENTS | {"first_event": "for visitors without a history"}
 
 
-def check_export(dataset: Dataset, model: UPath) -> None:
+def check_export(dataset: Dataset, model: UPath | Recommender) -> None:
     """Raises unless `model` gives finite scores and a list that is not empty, to a new customer and to sample users."""
     block = next(read_blocks(dataset.record_files))
     last = (block.starts + block.lengths - 1)[:_CHECKED_USERS]
     # The catalogue's newest moment rather than the clock's, so that a log dated in the future passes too.
     now = int(max(block.time.max(), dataset.catalogue.target.created.max())) if dataset.catalogue.timed else None
     sampled = RequestWriter(dataset.catalogue).requests(block, last, last + 1, now=now)
-    recommender = Recommender(model)
+    recommender = loaded(model)
     unknown = encode_request({} if now is None else {"now": now})
     answers = [recommender.run(batch) for batch in ([unknown], *batched(sampled))]
     if not all(np.isfinite(scores).all() for _, scores in answers):
-        raise AfraError(f"{model} is not pushed: some of its scores are not finite numbers")
+        raise AfraError(f"{recommender.folder} is not pushed: some of its scores are not finite numbers")
     # With `seen: drop` one user may have seen everything, but a new customer has not.
     new_customer, *users = ((classes != b"").any() for classes, _ in answers)
     if not (new_customer and any(users)):
-        raise AfraError(f"{model} is not pushed: it returns empty lists. Is any item available?")
+        raise AfraError(f"{recommender.folder} is not pushed: it returns empty lists. Is any item available?")
 
 
-def catch_up_fault(dataset: Dataset, evaluated: UPath, caught_up: UPath) -> str | None:
+def catch_up_fault(dataset: Dataset, evaluated: UPath, caught_up: UPath | Recommender) -> str | None:
     """What is wrong with a model that has caught up on the test events, if anything is.
 
     It has learned those very events, so on real customers' cases it must not be clearly below the version that has not.

@@ -8,6 +8,7 @@ from itertools import chain, repeat
 
 import numpy as np
 
+from afra.models.scorer import LARGE_CATALOGUE
 from afra.schemas.catalogue import Items
 from afra.schemas.errors import AfraError
 from afra.schemas.files import Location
@@ -21,21 +22,28 @@ _WAITING_BYTES = 1 << 26
 _SCORES_AT_ONCE = 1 << 21  # requests times items
 
 
+def loaded(model: Location | Recommender) -> Recommender:
+    return model if isinstance(model, Recommender) else Recommender(model)
+
+
 class Predictors:
     """Gives lists as rows of the target's table. Equal requests, as those of one basket are, are asked once.
 
     A list with a score that is not finite comes back empty, and so does every list of a model that has failed.
     """
 
-    def __init__(self, models: Mapping[str, Location], target: Items) -> None:
+    def __init__(self, models: Mapping[str, Location | Recommender], target: Items) -> None:
         self.names = list(models)
         self.failures: dict[str, str] = {}
         self.not_finite: set[str] = set()
         self.ranking: set[str] = set()  # the models that have given two items of one list different scores
         self._models: dict[str, Recommender] = {}
-        for name, folder in models.items():
+        # Loading takes several times a graph's size in memory, so large ones take turns.
+        with ThreadPoolExecutor(THREADS if len(target) <= LARGE_CATALOGUE else 1) as pool:
+            loading = {name: pool.submit(loaded, model) for name, model in models.items()}
+        for name, future in loading.items():
             try:
-                self._models[name] = Recommender(folder)
+                self._models[name] = future.result()
             except AfraError as error:
                 self.failures[name] = str(error)
         ids = target.ids.cast("binary").to_pylist() if models else []

@@ -26,12 +26,12 @@ def fit_discount(table: Positions) -> Discount:
     positions = totals.index.to_numpy() + (totals.index.min() == 0)
     shown, outcomes = totals["shown"].to_numpy(), totals["outcome"].to_numpy()
     if len(totals) < 3 or np.count_nonzero(outcomes) < 2:
-        raise InputError(f"{table.path}: a discount needs three positions or more, and outcomes at two of them")
+        raise InputError(f"{table.label}: a discount needs three positions or more, and outcomes at two of them")
     design = np.column_stack([np.ones(len(positions)), -np.log(positions)])
     fit = GLM(outcomes, design, Poisson(), exposure=shown).fit()
     log_first_rate, exponent = fit.params.tolist()
     if not (fit.converged and abs(exponent) < _STEEPEST):
-        raise InputError(f"{table.path}: `{table.outcome}` does not follow a power of `{table.position}`")
+        raise InputError(f"{table.label}: `{table.outcome}` does not follow a power of `{table.position}`")
     dispersion = fit.pearson_chi2 / fit.df_resid
     margin = float(fit.bse[1] * max(stats.norm.ppf(0.975), stats.t.ppf(0.975, fit.df_resid) * dispersion**0.5))
     return Discount(
@@ -54,7 +54,7 @@ def _totals(table: Positions) -> pd.DataFrame:
         for key, column in columns.items():
             if len(wrong := rows[key][~rows[key].between(0, 2**53) | (rows[key] % 1 != 0)]):
                 raise InputError(
-                    f"{table.path}, column `{column.name}`: {wrong.iloc[0]:g} is not a whole number from 0"
+                    f"{table.label}, column `{column.name}`: {wrong.iloc[0]:g} is not a whole number from 0"
                 )
         totals = totals.add(rows.groupby("position").sum(), fill_value=0)
     return totals[totals["shown"] > 0].sort_index()

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.compute as pc
+from threadpoolctl import threadpool_limits
 from upath import UPath
 
 from afra.evaluation.diagnostics.browsing import sample_browsing
@@ -37,6 +38,7 @@ class EmbeddingStudy:
         return EmbeddingFigures(model=self.model, probes=probes, pairs=pairs)
 
 
+@threadpool_limits.wrap(limits=1)  # on matrices this small, more threads only wait for each other
 def study_embeddings(name: str, model: UPath, dataset: Dataset, category: str | None) -> EmbeddingStudy | None:
     """Of the most browsed items, whose embeddings have had the most training. None if there is too little to study."""
     target, table, browsing = dataset.catalogue.target, read_embeddings(model), sample_browsing(dataset)

@@ -45,7 +45,7 @@ def measure(experiment: Experiment, control: str | None = None) -> KpiReport:
     groups = sorted({outcome.group for outcome in outcomes}, key=lambda name: (name.lower() != "control", name))
     if not groups:
         reasons = "".join(f"; left out {count:,} {reason}" for reason, count in left_out.items())
-        raise InputError(f"{experiment.events.path}: no user has one `{experiment.group}` in the test period{reasons}")
+        raise InputError(f"{experiment.events.label}: no user has one `{experiment.group}` in the test period{reasons}")
     control = groups[0] if control is None else control
     if control not in groups:
         raise InputError(f"`{experiment.group}` has no group `{control}`; {suggest(control, groups)}")

@@ -1,8 +1,9 @@
 """Fills the templates."""
 
+from collections.abc import Iterable
 from datetime import datetime, timezone
 from functools import cache
-from itertools import cycle
+from itertools import cycle, product
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, Template
@@ -18,7 +19,7 @@ from afra.evaluation.sample_customers import SampleCustomer
 from afra.schemas.config.root import Config
 from afra.schemas.dataset import Dataset
 from afra.schemas.kinds import BASELINES
-from afra.schemas.metrics import CUTOFFS, GATE_METRIC, Metrics
+from afra.schemas.metrics import CUTOFFS, GATE_METRIC, Metrics, ModelMetrics
 from afra.schemas.model_card import ModelCard
 from afra.schemas.sequences import DAY
 from afra.schemas.summary import read_summary
@@ -71,7 +72,14 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"f": format, "date": _date, "moment": _moment, "duration": _duration, "prose": _prose}
+    environment.filters |= {
+        "f": format,
+        "date": _date,
+        "moment": _moment,
+        "duration": _duration,
+        "prose": _prose,
+        "top": _top,
+    }
     return environment.get_template("report.html")
 
 
@@ -89,6 +97,12 @@ def _prose(sentence: str) -> Markup:
     """A message of the command line, with what it has in backticks set as code."""
     parts = sentence.split("`")
     return Markup().join(Markup("<code>{}</code>").format(part) if at % 2 else part for at, part in enumerate(parts))
+
+
+def _top(models: dict[str, ModelMetrics], tables: Iterable[str], rows: Iterable[str]) -> float:
+    """The highest bound of NDCG@10 in these tables and rows of the intervals, to which their bars are scaled."""
+    cells = product(models.values(), tables, rows)
+    return max(model.intervals[table][row][GATE_METRIC][1] for model, table, row in cells)
 
 
 def _duration(seconds: float) -> str:

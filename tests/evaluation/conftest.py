@@ -11,7 +11,7 @@ from tensorflow.core.example.example_pb2 import Example
 from upath import UPath
 
 from afra.data.sequences.generate import generate
-from afra.evaluation import export_checks, predictors
+from afra.evaluation import predictors
 from afra.evaluation.evaluate import evaluate
 from afra.evaluation.served import Served
 from afra.schemas.config_file import load_config
@@ -112,5 +112,4 @@ def stage(tmp_path, monkeypatch):
             return classes, scores
 
     monkeypatch.setattr(predictors, "Recommender", Scripted)
-    monkeypatch.setattr(export_checks, "Recommender", Scripted)
     return stage
