@@ -1,32 +1,46 @@
-"""The counting kinds on planted patterns, through their exports."""
+"""The counting kinds on planted patterns."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from upath import UPath
 
 from afra.models.baselines.mixture import likeliest_weights
+from afra.models.training.trainer import restore, train
 from afra.schemas.config_file import parse_config
 from afra.schemas.kinds import with_baselines
 from afra.schemas.sequences import DAY
-from afra.serving.client.recommender import Recommender
+from afra.serving.client.encoding import encode_request
+from afra.serving.graph.serving_graph import ServingGraph
 from tests.builders import START, catalogue, config_for, items, sequences, write_dataset
-from tests.training import refresh, train
 
 COUNT = 60
 IDS = [f"i{n}" for n in range(COUNT)]
 VIEW, BUY, RETURN = range(3)
 
 
+class Eager:
+    """A stored model's serving graph over a catalogue, run op by op: an export would take many times as long."""
+
+    def __init__(self, shop, kind, folder):
+        learner = restore(config_for(shop, {kind: {}}), shop, folder)
+        self.folder, self._graph = folder, ServingGraph(learner.scorer(), learner.task)
+
+    def scores(self, request):
+        reply = self._graph.serve(tf.constant([encode_request(request)]))
+        pairs = zip(reply["classes"].numpy()[0], reply["scores"].numpy()[0], strict=True)
+        return {item.decode(): score for item, score in pairs if item}
+
+
 def trained(folder, shop, log, kind):
-    dataset, model = write_dataset(folder / "data", shop, log), UPath(folder) / kind
-    train(config_for(shop, {kind: {}}), kind, dataset, model)
-    return Recommender(model)
+    train(config_for(shop, {kind: {}}), kind, write_dataset(folder / "data", shop, log), UPath(folder) / kind)
+    return Eager(shop, kind, UPath(folder) / kind)
 
 
 def top(model, k=1, **request):
-    return [item for item, _ in model.recommend([{"k": k, **request}])[0]]
+    return list(model.scores({"k": k, **request}))
 
 
 @pytest.fixture(scope="module")
@@ -103,12 +117,10 @@ def test_a_refresh_brings_new_items_and_leaves_the_old_ones_scores_alone(tmp_pat
     created = np.where(np.arange(COUNT) < 20, grown.created, START + 5 * DAY)
     table = grown.table.set_column(grown.table.column_names.index("created"), "created", [created])
     today = replace(shop, entities=(replace(grown, table=table.take(np.arange(COUNT)[::-1])),))
-    dataset, destination = write_dataset(tmp_path / "today", today, log), UPath(tmp_path) / "refreshed"
-    refresh(config_for(shop, {kind: {}}), kind, dataset, before.folder, destination)
-    after, now = Recommender(destination), {"now": START + 6 * DAY}
+    after, now = Eager(today, kind, before.folder), {"now": START + 6 * DAY}
     for request in ({}, {"item_id": ["i1", "i6"]}, {"similar_to": "i3"}):
-        old, new = (model.recommend([request | now | {"candidates": IDS[:20]}])[0] for model in (before, after))
-        assert dict(new) == pytest.approx(dict(old), rel=1e-4)
+        old, new = (model.scores(request | now | {"candidates": IDS[:20]}) for model in (before, after))
+        assert new == pytest.approx(old, rel=1e-4)
     if kind == "content_knn":
         assert set(top(after, 15, item_id=["i1"], **now)) == set(IDS[1::4])
 

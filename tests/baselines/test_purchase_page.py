@@ -29,7 +29,7 @@ def order_lines():
     random, lines = np.random.default_rng(0), []
     for customer in range(120):
         for week in range(8):
-            time = pd.Timestamp("2025-01-20") + pd.Timedelta(weeks=week, hours=customer % 24)
+            time = pd.Timestamp("2025-01-27") + pd.Timedelta(weeks=week, hours=customer % 24)
             skus = sorted([STAPLES[customer % 6], *MEALS[random.integers(5)]])
             lines += [(f"u{customer}", f"{customer}-{week}", sku, time, 1, 2.5) for sku in skus]
     shown = pd.read_csv(io.StringIO(blocks("csv")[0]))

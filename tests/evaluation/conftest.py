@@ -2,6 +2,7 @@
 
 from collections import Counter
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from upath import UPath
 from afra.data.sequences.generate import generate
 from afra.evaluation import predictors
 from afra.evaluation.evaluate import evaluate
+from afra.evaluation.report.page import render_report
 from afra.evaluation.served import Served
 from afra.schemas.config_file import load_config
 from afra.schemas.dataset import Dataset
@@ -86,11 +88,16 @@ class Stage:
             kind: self.export(rule, kind) for kind, rule in ({"popularity": popular} | (baselines or {})).items()
         }
         output = self.folder / "out"
-        return evaluate(config or shop.config, shop.dataset, models, served or {}, output, previous_run=previous_run)
+        with patch("afra.evaluation.evaluate.render_report", return_value="") as render:
+            metrics = evaluate(
+                config or shop.config, shop.dataset, models, served or {}, output, previous_run=previous_run
+            )
+        self._to_report = render.call_args.args
+        return metrics
 
-    @property
     def report(self):
-        return (self.folder / "out" / "report.html").read_text(encoding="utf-8")
+        """Of the last evaluation. It is drawn only here, since its charts take longer than all else."""
+        return render_report(*self._to_report)
 
 
 @pytest.fixture

@@ -43,7 +43,7 @@ def test_the_next_basket_is_scored_as_scikit_learn_scores_a_set(build_shop, stag
     expected = {"baskets": 50, "recall@10": recall, "ndcg@10": ndcg_score(right, scores, k=10)}
     assert model.baskets["next_basket"] == pytest.approx(expected)
     assert (model.gate_figure, model.gate_value) == ("next-basket NDCG@10", pytest.approx(expected["ndcg@10"]))
-    assert 'id="baskets"' in stage.report
+    assert 'id="baskets"' in stage.report()
 
 
 def test_a_cart_holds_half_of_the_basket_and_a_stranger_gives_one_item(build_shop, stage):
@@ -85,7 +85,7 @@ def test_shuffling_the_rows_of_baskets_changes_no_metric_even_in_a_sample(build_
     one, other = (stage.evaluate(build_shop(log_of(log)), afra=after_the_cart) for log in (customers, shuffled))
     assert one == other
     assert 25 < one.models["afra"].baskets["cart"]["baskets"] < 55
-    assert "a random 33% of the test period" in stage.report
+    assert "a random 33% of the test period" in stage.report()
 
 
 def test_revenue_recall_is_the_share_of_the_value_that_was_listed(build_shop, stage):
@@ -94,7 +94,7 @@ def test_revenue_recall_is_the_share_of_the_value_that_was_listed(build_shop, st
     assert [figures["all"][f"revenue_recall@{k}"] for k in (5, 10)] == pytest.approx([0.1, 0.4])
     assert figures["all"]["recall@10"] == 0.75
     assert (figures["repeat"]["cases"], figures["first_time"]["cases"]) == (1, 3)
-    assert "Revenue recall@10" in stage.report
+    assert "Revenue recall@10" in stage.report()
 
 
 def test_a_log_of_single_events_has_no_basket_metrics(shop, stage):

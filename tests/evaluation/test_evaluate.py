@@ -170,6 +170,6 @@ def test_the_trend_holds_each_test_period_once(make_shop, shop, stage):
         (one.test_period[1], one.models["afra"].realtime["all"]["ndcg@10"], blessed)
         for one, blessed in ((first, False), (last, True))
     ]
-    assert "The last 2 runs" in stage.report
+    assert "The last 2 runs" in stage.report()
     (out / "metrics.json").write_text("{")
     assert len(stage.evaluate(shop, previous_run=out, afra=successor).trend) == 1

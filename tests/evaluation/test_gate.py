@@ -166,4 +166,4 @@ def test_a_model_clearly_below_the_best_baseline_gives_way_to_it_if_that_helps(s
     }
     assert standing(metrics, "first_run").startswith("`first_run` loses to the best baseline, `co_occurrence`")
     assert standing(metrics, "recovered").startswith("`recovered` beats the best baseline")
-    assert "<code>first_run</code> loses to the best baseline" in stage.report
+    assert "<code>first_run</code> loses to the best baseline" in stage.report()

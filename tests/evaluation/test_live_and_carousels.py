@@ -30,7 +30,7 @@ def test_where_items_are_short_lived_the_gate_reads_the_live_figure(build_shop, 
     assert (afra.blessed, afra.gate_figure, afra.best_baseline) == (True, "live NDCG@10", "trending")
     assert (ignores_counts.blessed, ignores_counts.fallback) == (False, "trending")
     assert (ltr.blessed, ltr.gate_figure, ltr.live) == (True, "NDCG@10", ltr.realtime)
-    assert "afra rises from 0.0000 to <b>0.9833</b>" in stage.report
+    assert "afra rises from 0.0000 to <b>0.9833</b>" in stage.report()
 
 
 def test_a_carousel_shows_what_its_rule_costs_and_gains(build_shop, stage):
@@ -50,5 +50,6 @@ def test_a_carousel_shows_what_its_rule_costs_and_gains(build_shop, stage):
     assert [change.value for change in margin.change.values()] == pytest.approx([-0.5, -0.5, 0.4, 44 / 50])
     assert [change.value for change in plain.change.values()] == [0] * 3
     assert (margin.cases, models["popularity"].carousels) == (4, {})
-    assert "+0.4000" in stage.report
-    assert "<b id=" not in stage.report
+    page = stage.report()
+    assert "+0.4000" in page
+    assert "<b id=" not in page

@@ -46,7 +46,7 @@ def report(shop, stage, monkeypatch, rule=successor):
     vectors = np.random.default_rng(0).normal(size=(COUNT, 8)).astype(np.float32)
     pq.write_table(pa.table({"id": OUTFITS.item_id, "embedding": list(vectors)}), str(model / EMBEDDINGS))
     unchecked = stage.export(popular, "ltr", training=Training(curve=[CurvePoint(n, 1.0, 3.0, None) for n in (1, 2)]))
-    return stage.evaluate(shop, {"afra": stage.served(rule)}, afra=model, ltr=unchecked), stage.report
+    return stage.evaluate(shop, {"afra": stage.served(rule)}, afra=model, ltr=unchecked), stage.report()
 
 
 def test_the_page_holds_the_figures_and_the_shops_text_as_text(odd_shop, stage, monkeypatch):
@@ -65,13 +65,13 @@ def test_the_page_holds_the_figures_and_the_shops_text_as_text(odd_shop, stage, 
 def test_a_refusal_comes_first(shop, stage):
     stage.evaluate(shop, afra=popular)
     assert re.search(
-        r"<h1>afra was refused</h1>.*<code>popularity</code> is pushed in its place", stage.report, re.DOTALL
+        r"<h1>afra was refused</h1>.*<code>popularity</code> is pushed in its place", stage.report(), re.DOTALL
     )
 
 
 def test_a_sample_customer_has_times_actions_and_the_feed_for_their_next_event(shop, stage):
     stage.evaluate(shop, afra=successor)
-    customers = stage.report.split('<section id="customers">')[1].split("</section>")[0].split('class="customer"')[1:]
+    customers = stage.report().split('<section id="customers">')[1].split("</section>")[0].split('class="customer"')[1:]
     assert len(customers) == 3
     for customer in customers:
         history, chosen, feed = re.split("Chose next|<ol>", customer)[:3]
