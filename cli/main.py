@@ -12,7 +12,7 @@ from afra.pipeline.console import exit_on_failure, show_progress
 # Each is a function in the module of the same name.
 COMMANDS = {
     "Start": ("demo", "simulate", "init", "check"),
-    "Train": ("run", "refresh", "compile", "runners"),
+    "Train": ("run", "tune", "refresh", "compile", "runners"),
     "Operate": ("versions", "rollback"),
     "Use": ("recommend", "audience", "serve", "embeddings"),
     "Measure": ("backtest", "average", "kpi"),

@@ -86,7 +86,7 @@ def config_for(catalogue, models, **recommend):
     }
     return parse_config(
         {
-            "events": {"path": "events", "entity": "entity", "context": list(catalogue.context)},
+            "events": {"path": "events", "entity": "entity", "action": "action", "context": list(catalogue.context)},
             "entities": entities,
             "recommend": {"entity": catalogue.target.name, **recommend},
             "models": models,

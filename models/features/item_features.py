@@ -12,18 +12,21 @@ from functools import cache
 from typing import Literal
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse as sparse
 from sklearn.preprocessing import normalize
 
 from afra.models.features.interaction_stats import InteractionStats
 from afra.models.features.keys import State, keys_of
 from afra.models.features.members import membership
+from afra.models.features.text import text_bags
 from afra.schemas.catalogue import Catalogue, Items
 
 ID = "id"
 BUCKETS = 16
 MAX_VECTOR_WIDTH = 128
 MAX_CONTEXT_IDS = 500_000  # of entities that are not recommended; rarer items are known by their features
+_NOT_A_FEATURE = {"categorical": "label", "numeric": "number", "text": "unread"}
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,11 @@ class ItemFeatures:
     fields: list[str]  # "id", then the columns
     field_starts: np.ndarray  # each field's first token, and then the number of tokens
     vectors: np.ndarray  # [item numbers, any]
-    edges: State  # the numeric columns' bucket edges, which a later model keeps
+    encodings: State  # the numeric columns' bucket edges and the texts' vocabularies, which a later model keeps
+
+    @property
+    def edges(self) -> State:
+        return self.encodings
 
     @property
     def token_field(self) -> np.ndarray:
@@ -53,12 +60,19 @@ class ItemFeatures:
     ) -> ItemFeatures:
         """`columns` are names such as `categorical:brand`; by default all of them."""
         names = [name for name in feature_columns(catalogue) if columns is None or name in columns]
-        edges = {f"edges/{name}": _edges(catalogue, name, previous) for name in names if name.startswith("numeric:")}
+        encodings = {
+            f"edges/{name}": _edges(catalogue, name, previous) for name in names if name.startswith("numeric:")
+        }
         holds = membership(catalogue) if members else None
         mentions = _mentions(catalogue, stats, ids, members)
         named = np.flatnonzero(mentions)
         blocks = [(_indicator(named, np.arange(len(named)), (catalogue.size, len(named))), stats.keys[named])]
-        blocks += [_column_block(catalogue, name, edges.get(f"edges/{name}")) for name in names]
+        for name in names:
+            if name.startswith("text:"):
+                block, encodings[f"words/{name}"] = _text_block(catalogue, name, previous)
+                blocks.append((block, keys_of(name, encodings[f"words/{name}"].tolist())))
+            else:
+                blocks.append(_column_block(catalogue, name, encodings.get(f"edges/{name}")))
         bags = sparse.hstack([block for block, _ in blocks], format="csr", dtype=np.float32)
         dense = _vectors(catalogue) if vectors else np.zeros((catalogue.size, 0), np.float32)
         if holds is not None:
@@ -66,19 +80,23 @@ class ItemFeatures:
             bags, dense = _with_members(mean, bags), _with_members(mean, dense)
         starts = np.cumsum([0, *(len(keys) for _, keys in blocks)])
         keys = np.concatenate([keys for _, keys in blocks])
-        return ItemFeatures(bags, keys, mentions[named], [ID, *names], starts, dense, edges)
+        return ItemFeatures(bags, keys, mentions[named], [ID, *names], starts, dense, encodings)
 
 
 def feature_columns(catalogue: Catalogue) -> list[str]:
     """The columns that a model learns from, each once. The others serve the rules or the report."""
     names = (name for entity in catalogue.entities for name in entity.table.column_names)
-    return [name for name in dict.fromkeys(names) if name.startswith(("categorical:", "numeric:"))]
+    return [name for name in dict.fromkeys(names) if name.startswith(("categorical:", "numeric:", "text:"))]
+
+
+def has_features(entity: Items) -> bool:
+    return any(entity.columns(kind) for kind in _NOT_A_FEATURE)
 
 
 def with_features(catalogue: Catalogue, columns: Collection[str]) -> Catalogue:
     """The catalogue in which only these columns are features. The others still serve the rules."""
     extra = [name for name in feature_columns(catalogue) if name not in columns]
-    renamed = {name: name.replace("categorical:", "label:", 1).replace("numeric:", "number:", 1) for name in extra}
+    renamed = {name: _NOT_A_FEATURE[name.partition(":")[0]] + name[name.index(":") :] for name in extra}
     entities = [
         replace(
             entity, table=entity.table.rename_columns([renamed.get(name, name) for name in entity.table.column_names])
@@ -108,7 +126,7 @@ def _mentions(catalogue: Catalogue, stats: InteractionStats, ids: str, members: 
         mentions += np.maximum(stats.parents - 1, 0)
     if ids == "featureless":
         for entity, first in zip(catalogue.entities, catalogue.first_numbers, strict=False):
-            if entity.member_entity or entity.columns("categorical") or entity.columns("numeric"):
+            if entity.member_entity or has_features(entity):
                 mentions[first : first + len(entity)] = 0
     mentions[0] = 0
     others = mentions[catalogue.first_numbers[1] :]
@@ -133,6 +151,13 @@ def _column_block(catalogue: Catalogue, name: str, edges: np.ndarray | None) -> 
         codes.append(np.array([tokens.setdefault(value, len(tokens)) for value in values], np.int32)[local])
     block = _indicator(np.concatenate(items), np.concatenate(codes), (catalogue.size, len(tokens)))
     return (normalize(block, "l1") if tokens else block), keys_of(name, tokens)
+
+
+def _text_block(catalogue: Catalogue, name: str, previous: State | None) -> tuple[sparse.csr_matrix, np.ndarray]:
+    texts = [pa.nulls(1, pa.string())]
+    for entity in catalogue.entities:
+        texts += entity.table[name].chunks if entity.has(name) else [pa.nulls(len(entity), pa.string())]
+    return text_bags(pa.concat_arrays(texts), (previous or {}).get(f"words/{name}"))
 
 
 def _edges(catalogue: Catalogue, name: str, previous: State | None) -> np.ndarray:

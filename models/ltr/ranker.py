@@ -141,7 +141,7 @@ class LtrLearner(NeuralLearner):
         ]
 
     def state(self) -> State:
-        return super().state() | self._features.edges | self._related.state()
+        return super().state() | self._features.encodings | self._related.state()
 
     def scorer(self) -> Scorer:
         scorer = LtrScorer(self.network, self.task, self._tokens)

@@ -10,8 +10,10 @@ from afra.models.reranking.neighbour_signal import NeighbourSignal
 from afra.models.reranking.signal import Pairs
 from afra.models.retrieval.co_occurrence import count_co_occurrence
 from afra.models.scorer import Queries
+from afra.schemas.sequences import DAY
 
 MAX_CART = 64
+HALF_LIFE = 90 * DAY
 SHRINKAGE, GAIN = 10.0, 30.0
 
 
@@ -21,7 +23,9 @@ class CoOccurrence(NeighbourSignal):
 
     def strengths(self, data: TrainingData, task: Task) -> sparse.spmatrix:
         """The chance that a basket with the row's item holds the column's too."""
-        counts = count_co_occurrence(data.chunks(), task.catalogue.size)
+        counts = count_co_occurrence(
+            data.chunks(), task.catalogue.size, lambda times: 0.5 ** ((task.stats.last_time - times) / HALF_LIFE)
+        )
         return sparse.diags(GAIN / (counts.diagonal() + SHRINKAGE)) @ counts
 
     def sources(self, queries: Queries) -> tf.Tensor:

@@ -14,7 +14,7 @@ from afra.models.learner import Task
 from afra.models.objectives.labels import Labels
 from afra.models.reranking.questions import Question, as_queries, draw_questions, in_batches
 from afra.models.reranking.reranker import HIDDEN, Candidates, Correction, Reranker, network_scores
-from afra.models.scorer import CandidateSet, Queries, Scorer
+from afra.models.scorer import Queries, Scorer
 from afra.models.training.optimizer import LazyAdamW
 from afra.models.training.train_step import loose_specs
 from afra.models.training.validation import Validation
@@ -26,8 +26,9 @@ MAX_SCORES = 2**32  # questions times items
 SCORES_AT_ONCE = 2**23
 QUESTIONS_AT_ONCE = 2_048  # drawn together and sorted by history length
 CHECK_EVERY = 5  # one user in so many judges the re-ranker, and is not learned from
-QUESTIONS_PER_STEP, PASSES, MIN_STEPS = 64, 5, 400
-LEARNING_RATE, WEIGHT_DECAY = 0.01, 0.05
+QUESTIONS_PER_STEP, PASSES, MIN_STEPS = 96, 6, 400
+LEARNING_RATE, WEIGHT_DECAY = 0.02, 0.05
+DISCOUNTS = 1 / np.log2(np.arange(2, 12))
 MIN_GAIN = 0.02  # in cross-entropy; less does not pay for the time that it adds to a request
 
 logger = logging.getLogger(__name__)
@@ -44,11 +45,10 @@ class Examples(NamedTuple):
     weight: np.ndarray  # [questions] of all right answers, candidates or not
 
 
-def fit_reranker(
-    reranker: Reranker, scorer: Scorer, task: Task, validation: Validation, labels: Labels, seconds: float
-) -> bool:
+def fit_reranker(reranker: Reranker, scorer: Scorer, validation: Validation, labels: Labels, seconds: float) -> bool:
     """Whether it is worth keeping. Half of the time at most goes into making examples."""
-    rng, chunk, started = np.random.default_rng(task.options.seed), validation.chunk, time.monotonic()
+    task, chunk = validation.task, validation.chunk
+    rng, started = np.random.default_rng(task.options.seed), time.monotonic()
     most = min(MAX_QUESTIONS, MAX_SCORES // len(task.catalogue.target))
     questions = draw_questions(chunk, validation.is_held_out, labels, most, rng)
     if len(questions) < MIN_QUESTIONS:
@@ -58,7 +58,7 @@ def fit_reranker(
         return False
     correction = _train(learned, task, rng, started + seconds)
     everything = _join(judging)
-    corrections = correction(everything.inputs.astype(np.float32), everything.target_action)
+    corrections = correction(correction.within_range(everything.inputs.astype(np.float32)), everything.target_action)
     gain = float(cross_entropy(tf.zeros_like(corrections), everything) - cross_entropy(corrections, everything))
     outcome = "used" if gain >= MIN_GAIN else "not used"
     logger.info("counted signals are %s: they lower the validation loss by %.3f", outcome, gain)
@@ -86,30 +86,27 @@ def _make_examples(
         int(np.clip(SCORES_AT_ONCE // len(task.catalogue.target), 4, 128)),
     )
     signature = [loose_specs(as_queries(chunk, questions[:1], window, task.catalogue))]
-    ask = tf.function(_asker(reranker, scorer, task), signature, autograph=False)
+    ask = tf.function(_asker(reranker, scorer), signature, autograph=False)
     learned, judging, pairs = list[Examples](), list[Examples](), 0
     for start in range(0, len(questions), QUESTIONS_AT_ONCE):
         for batch in in_batches(chunk, questions[start : start + QUESTIONS_AT_ONCE], size):
             answer = tf.nest.map_structure(np.asarray, ask(as_queries(chunk, batch, window, task.catalogue)))
             for question, examples in zip(batch, _by_question(batch, *answer), strict=True):
-                (learned if chunk.user[question.event] % CHECK_EVERY else judging).append(examples)
+                if len(examples.question):
+                    (learned if chunk.user[question.event] % CHECK_EVERY else judging).append(examples)
                 pairs += len(examples.question)
         if pairs > MAX_PAIRS or time.monotonic() > deadline:
             break
     return learned, judging
 
 
-def _asker(
-    reranker: Reranker, scorer: Scorer, task: Task
-) -> Callable[[Queries], tuple[Candidates, tf.Tensor, tf.Tensor]]:
-    columns = CandidateSet(len(task.catalogue.target))
+def _asker(reranker: Reranker, scorer: Scorer) -> Callable[[Queries], tuple[Candidates, tf.Tensor, tf.Tensor]]:
+    columns = reranker.all_items
 
     def ask(queries: Queries) -> tuple[Candidates, tf.Tensor, tf.Tensor]:
         """The candidates, the network's scores of them, and each question's `rest`."""
-        scores = scorer.score(scorer.encode(queries), columns)
-        never_listed = tf.concat([queries.cart, queries.item], 1) if task.recommend.seen == "drop" else queries.cart
-        scores = columns.add_per_row(scores, never_listed, MASK_VALUE)
-        candidates = reranker.candidates(queries)
+        scores = reranker.listable(scorer.score(scorer.encode(queries), columns), columns, queries)
+        candidates = reranker.candidates(queries, scores, columns)
         others = columns.add(scores, candidates.request, candidates.item, MASK_VALUE)
         return candidates, network_scores(scores, columns, candidates), tf.reduce_logsumexp(others, 1)
 
@@ -126,8 +123,8 @@ def _by_question(
     for number, question in enumerate(questions):
         own = slice(bounds[number], bounds[number + 1])
         count = own.stop - own.start
-        # Between weighing every item alike, as the real-time metrics do, and every basket, as the basket metrics do.
-        each = np.float32(len(question.answers) ** -0.5)
+        # An answer weighs what a hit is worth to its basket's NDCG@10.
+        each = np.float32(1 / DISCOUNTS[: len(question.answers)].sum())
         is_answer = (items[own, None] == question.answers).any(1)
         action, weight = (
             np.full((count, 1), question.target_action, np.int32),
@@ -149,9 +146,7 @@ def _join(examples: list[Examples]) -> Examples:
 
 def _train(examples: list[Examples], task: Task, rng: np.random.Generator, deadline: float) -> Correction:
     sample = _join([examples[index] for index in rng.permutation(len(examples))[:1_000]])
-    inputs = np.vstack([sample.inputs, np.zeros_like(sample.inputs, shape=(1, sample.inputs.shape[1]))]).astype(
-        np.float32
-    )
+    inputs = sample.inputs.astype(np.float32)
     # A feature that never varied is ignored, as nothing says what it would mean.
     mean, scale = inputs.mean(0), np.float32(np.ptp(inputs, 0) > 0) / (inputs.std(0) + np.float32(0.3))
     correction = Correction(len(mean), HIDDEN, task.catalogue.actions.values)
@@ -176,4 +171,6 @@ def _train(examples: list[Examples], task: Task, rng: np.random.Generator, deadl
     for layer in (correction.linear, correction.expand):
         layer.kernel.assign(scale[:, None] * layer.kernel)
         layer.bias.assign_sub(tf.linalg.matvec(layer.kernel, mean, transpose_a=True))  # type: ignore[union-attr]
+    correction.lowest.assign(inputs.min(0))
+    correction.highest.assign(inputs.max(0))
     return correction

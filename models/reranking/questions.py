@@ -16,6 +16,8 @@ from afra.models.training.queries import queries_for
 from afra.schemas.catalogue import Catalogue
 from afra.schemas.sequences import Sequences
 
+MISSING_TIMES = 0.05  # how often a history's times and actions are withheld, since a request may lack them
+
 
 class Question(NamedTuple):
     event: int  # any of the basket's
@@ -23,6 +25,7 @@ class Question(NamedTuple):
     cart: np.ndarray  # item numbers
     answers: np.ndarray
     with_history: bool
+    with_times: bool
 
 
 def draw_questions(
@@ -39,11 +42,12 @@ def draw_questions(
     for basket in rng.permutation(len(bounds) - 1):
         first, end = bounds[basket : basket + 2]
         items, event, action = np.unique(chunk.item[events[first:end]]), events[first], actions[first]
-        questions.append(Question(event, action, items[:0], items, True))
+        with_times = rng.random() >= MISSING_TIMES
+        questions.append(Question(event, action, items[:0], items, True, with_times))
         if len(items) > 1:
             items, given = rng.permutation(items), rng.integers(1, len(items))
-            questions.append(Question(event, action, items[:given], items[given:], True))
-            questions.append(Question(event, action, items[-1:], items[:-1], False))
+            questions.append(Question(event, action, items[:given], items[given:], True, with_times))
+            questions.append(Question(event, action, items[-1:], items[:-1], False, False))
         if len(questions) >= most:
             break
     return questions
@@ -60,8 +64,14 @@ def as_queries(chunk: Sequences, questions: list[Question], window: int, catalog
     carts = np.zeros((len(questions), max(len(question.cart) for question in questions)), np.int32)
     for cart, question in zip(carts, questions, strict=True):
         cart[len(cart) - len(question.cart) :] = np.sort(question.cart)
-    events, actions, _, _, with_history = (list(column) for column in zip(*questions, strict=True))
+    events, actions, _, _, with_history, with_times = (list(column) for column in zip(*questions, strict=True))
     queries = queries_for(chunk, np.array(events), window, catalogue, carts, np.array(with_history))
     asked = np.eye(len(catalogue.actions.values) + 1, dtype=np.float32)[actions]
     asked[:, 0] = 0
-    return queries._replace(target_action=tf.constant(asked))
+    given = np.array(with_times, np.int32)[:, None]
+    return queries._replace(
+        action=queries.action * given,
+        time=queries.time * given,
+        timed=queries.timed & tf.constant(with_times),
+        target_action=tf.constant(asked),
+    )

@@ -1,6 +1,6 @@
 """The re-ranker: a small network that adds a correction to the score of each item that a signal names.
 
-All other items keep the score that they had, so its cost follows the request and not the catalogue.
+The first stage's best items are corrected too. All others keep the score that they had.
 """
 
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from afra.models.features.keys import State, keys_of
-from afra.models.layers.basic import CodeEmbedding, Layer, Linear
+from afra.models.layers.basic import MASK_VALUE, CodeEmbedding, Layer, Linear
 from afra.models.layers.weights import load_weights, weights_state
 from afra.models.learner import Task
 from afra.models.objectives.labels import asked_actions, default_actions
@@ -18,6 +18,7 @@ from afra.models.reranking.own_items import OwnItems
 from afra.models.reranking.signal import Pairs, Signal
 from afra.models.reranking.transitions import Transitions
 from afra.models.scorer import CandidateSet, Queries, Scorer
+from afra.schemas.request import MAX_HISTORY
 
 # A signal is used where the transformer's setting of the same name is true.
 SIGNALS: dict[str, type[Signal]] = {
@@ -28,6 +29,7 @@ SIGNALS: dict[str, type[Signal]] = {
 }
 WEIGHTS = "reranker/"
 HIDDEN = 32
+FIRST_STAGE_BEST = 50
 
 
 class Candidates(NamedTuple):
@@ -48,6 +50,12 @@ class Correction(Layer):
         self.expand = Linear(inputs, hidden, bias=True)
         self.action = CodeEmbedding(keys_of("action", actions), hidden)
         self.reduce = Linear(hidden, 1, gain=0.0)
+        self.lowest = self.add_weight("lowest", (inputs,), initializer="zeros")
+        self.highest = self.add_weight("highest", (inputs,), initializer="zeros")
+
+    def within_range(self, inputs: tf.Tensor) -> tf.Tensor:
+        """Clipped to what it was fitted on. A history from years ago, say, must not throw it."""
+        return tf.minimum(tf.maximum(inputs, self.lowest), self.highest)
 
     def call(self, inputs: tf.Tensor, target_action: tf.Tensor) -> tf.Tensor:
         """[pairs] from [pairs, inputs], with the network's score first, and [pairs, any] action codes."""
@@ -61,7 +69,9 @@ class Correction(Layer):
 class Reranker:
     def __init__(self, signals: list[str], task: Task, previous: State | None) -> None:
         self.signals = [SIGNALS[name](task, previous) for name in signals]
-        self.window = max(signal.window for signal in self.signals)
+        self._drops_seen = task.recommend.seen == "drop"
+        self.window = MAX_HISTORY if self._drops_seen else max(signal.window for signal in self.signals)
+        self.all_items = CandidateSet(len(task.catalogue.target))
         self._size, self._default_actions = len(task.catalogue.target) + 1, default_actions(task)
         self.correction: Any = None
         if previous:
@@ -73,9 +83,20 @@ class Reranker:
         counts = {key: array for signal in self.signals for key, array in signal.state().items()}
         return counts | weights_state(self.correction, WEIGHTS)
 
-    def candidates(self, queries: Queries) -> Candidates:
-        """Item 0 stands for padding and for all that cannot be recommended."""
-        named = [signal.items(queries) for signal in self.signals]
+    def listable(self, scores: tf.Tensor, columns: CandidateSet, queries: Queries) -> tf.Tensor:
+        """The scores with MASK_VALUE added for the cart's items, and with `seen: drop` for the history's."""
+        never_listed = tf.concat([queries.cart, queries.item], 1) if self._drops_seen else queries.cart
+        return tf.cond(
+            tf.size(never_listed) > 0, lambda: columns.add_per_row(scores, never_listed, MASK_VALUE), lambda: scores
+        )
+
+    def candidates(self, queries: Queries, scores: tf.Tensor, columns: CandidateSet) -> Candidates:
+        """What the signals name, and the best by the first stage's `listable` scores, or those could not keep up.
+
+        Item 0 stands for padding and for all that cannot be recommended.
+        """
+        best = tf.math.top_k(scores, tf.minimum(FIRST_STAGE_BEST, columns.count), sorted=False).indices
+        named = [*(signal.items(queries) for signal in self.signals), columns.rows(best) + 1]
         items = tf.concat(named, 1)
         items = tf.cast(tf.where(items < self._size, items, 0), tf.int64)
         keys, pair = tf.unique(tf.reshape(items + self._size * tf.range(tf.shape(items, tf.int64)[0])[:, None], [-1]))
@@ -84,7 +105,7 @@ class Reranker:
         of_entries = tf.split(tf.reshape(pair, tf.shape(items)), counts, 1, len(named))
         features = [
             signal.features(queries, Pairs(request, item, of_entry))
-            for signal, of_entry in zip(self.signals, of_entries, strict=True)
+            for signal, of_entry in zip(self.signals, of_entries[:-1], strict=True)
         ]
         target_action = tf.gather(asked_actions(queries.target_action, self._default_actions), request)
         return Candidates(request, item, tf.concat(features, 1), target_action)
@@ -95,22 +116,41 @@ def network_scores(scores: tf.Tensor, columns: CandidateSet, candidates: Candida
     return tf.gather_nd(scores, columns.find(candidates.request, candidates.item)[0])
 
 
+class FirstStage(NamedTuple):
+    encoded: Any
+    shortlist: tf.Tensor | None
+    scores: tf.Tensor  # [batch, the shortlist or all items]
+    candidates: Candidates
+
+
 class RerankedScorer(Scorer):
+    """The candidates are found before the request's rules apply, so an item's score does not depend on those."""
+
     def __init__(self, first_stage: Scorer, reranker: Reranker) -> None:
         super().__init__()
         self.first_stage, self._reranker = first_stage, reranker
         self.window, self.vectors = max(first_stage.window, reranker.window), first_stage.vectors
 
-    def encode(self, queries: Queries) -> tuple[Any, Candidates]:
-        return self.first_stage.encode(queries), self._reranker.candidates(queries)
+    def encode(self, queries: Queries) -> FirstStage:
+        encoded, reranker = self.first_stage.encode(queries), self._reranker
+        shortlist = self.first_stage.shortlist(encoded)
+        columns = CandidateSet(reranker.all_items.count, shortlist)
+        scores = self.first_stage.score(encoded, columns)
+        candidates = reranker.candidates(queries, reranker.listable(scores, columns, queries), columns)
+        return FirstStage(encoded, shortlist, scores, candidates)
 
-    def shortlist(self, encoded: tuple[Any, Candidates]) -> tf.Tensor | None:
-        if (rows := self.first_stage.shortlist(encoded[0])) is None:
+    def shortlist(self, encoded: FirstStage) -> tf.Tensor | None:
+        if encoded.shortlist is None:
             return None
-        return tf.unique(tf.concat([rows, tf.nn.relu(encoded[1].item - 1)], 0)).y
+        return tf.unique(tf.concat([encoded.shortlist, tf.nn.relu(encoded.candidates.item - 1)], 0)).y
 
-    def score(self, encoded: tuple[Any, Candidates], columns: CandidateSet) -> tf.Tensor:
-        scores, candidates = self.first_stage.score(encoded[0], columns), encoded[1]
+    def score(self, encoded: FirstStage, columns: CandidateSet) -> tf.Tensor:
+        scores, candidates = encoded.scores, encoded.candidates
+        if encoded.shortlist is not None:
+            scores = self.first_stage.score(encoded.encoded, columns)
+        elif columns.subset is not None:
+            scores = tf.gather(scores, columns.subset, axis=1)
         inputs = tf.concat([network_scores(scores, columns, candidates)[:, None], candidates.features], 1)
-        corrections = self._reranker.correction(inputs, candidates.target_action)
+        correction = self._reranker.correction
+        corrections = correction(correction.within_range(inputs), candidates.target_action)
         return columns.add(scores, candidates.request, candidates.item, corrections)

@@ -79,5 +79,6 @@ def _migrate_transformer(state: State, model: UPath) -> State:
             "action/rows": (0, 1),
         }
         state |= {f"reranker/{name}": np.zeros(shape, np.float32) for name, shape in shapes.items()}
+        state |= {"reranker/lowest": np.full(4, -np.inf), "reranker/highest": np.full(4, np.inf)}
         state["reranker/action/rows/keys"] = np.zeros(0, np.uint64)
     return state

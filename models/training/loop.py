@@ -28,6 +28,10 @@ MIN_GAIN, CLEAR_FALL = 1.001, 0.992
 AVERAGE_SHARE = 0.15  # the running average spans this share of the steps so far
 
 
+class DivergedError(AfraError):
+    """The loss is no longer a finite number."""
+
+
 @dataclass(frozen=True)
 class Schedule:
     learning_rate: float
@@ -67,6 +71,10 @@ class Loop:
         record.stopped_because = "validation stopped improving" if self._stalled() else capped
         return record
 
+    def validate(self, validation: list[Batch]) -> float:
+        with self._train_step.averaged():
+            return self._train_step.validate(validation)
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         """Stops the schedule's clock, for work that has a budget of its own."""
@@ -101,7 +109,7 @@ class Loop:
         seconds = time.monotonic() - self._started + record.resumed_seconds
         loss, record.seconds = self._train_step.run(streams, rate, seconds)
         if not math.isfinite(loss):
-            raise AfraError(f"the loss diverged at step {record.steps}; set a lower `learning_rate` for this model")
+            raise DivergedError(f"the loss diverged at step {record.steps}; set a lower `learning_rate` for this model")
         record.steps += self._train_step.steps_per_call
         self._losses.append(loss)
         if record.steps % self._average_every == 0:
@@ -116,11 +124,8 @@ class Loop:
         self._train_step.update_average(self._average_every / max(span, self._average_every))
 
     def _check(self, validation: list[Batch]) -> None:
-        record, score = self._record, None
         self._update_average()
-        if validation:
-            with self._train_step.averaged():
-                score = self._train_step.validate(validation)
+        record, score = self._record, self.validate(validation) if validation else None
         record.curve.append(CurvePoint(record.steps, record.seconds, float(np.mean(self._losses or [0])), score))
         self._losses.clear()
         if score is not None and self._best_point() is record.curve[-1]:

@@ -10,7 +10,6 @@ from dataclasses import replace
 import numpy as np
 import tensorflow as tf
 
-from afra.models.features.interaction_stats import InteractionStats
 from afra.models.features.keys import State
 from afra.models.features.training_data import TrainingData, of_users
 from afra.models.layers.weights import load_weights, named_weights, weights_state
@@ -18,13 +17,12 @@ from afra.models.learner import IsNew, Learner, Task
 from afra.models.training.format_1 import name_weights
 from afra.models.training.loop import FINISH, Loop, Schedule
 from afra.models.training.train_step import COMPILED_STEPS_PER_CALL, Batch, Network, Streams
-from afra.models.training.validation import Validation, hold_out
+from afra.models.training.validation import VALIDATION_CASES, Validation, hold_out
 from afra.schemas.errors import InputError
 from afra.schemas.model_card import Training
 from afra.schemas.sequences import Sequences
 
 WEIGHTS = "network/"  # the prefix of the network's weights in the state
-VALIDATION_CASES = 8_000
 RESERVE = 0.03  # of the time cap, for what follows the last step
 UPDATE_PASSES = 3
 MIN_UPDATE_STEPS = 40
@@ -54,8 +52,8 @@ class NeuralLearner(Learner):
     def held_out_targets(self) -> int:
         return VALIDATION_CASES
 
-    def calibrate(self, data: TrainingData, task: Task, validation: Validation, cases: np.ndarray) -> None:
-        """Fits on the validation cases whatever follows the network. `data` and `task` know nothing of them."""
+    def calibrate(self, validation: Validation) -> None:
+        """Fits on the validation cases whatever follows the network."""
 
     def build(self, make: Callable[[], Network], previous: State | None) -> None:
         tf.keras.utils.set_random_seed(self.task.options.seed)
@@ -71,26 +69,30 @@ class NeuralLearner(Learner):
         return (1 - RESERVE) * (options.max_seconds or default)
 
     def fit(self, log: TrainingData) -> Training:
-        validation = hold_out(log, self.task.stats, self.held_out_targets())
-        chunk, has_users = validation.chunk, len(validation.users) > 0
-        # Counts that included the validation users would flatter the early steps, which lean on counts most.
-        rest, task = log.without(validation.users), self.task
-        if has_users:
-            task = replace(task, stats=InteractionStats.measure(rest, task.catalogue))
-        self.count(rest, task)
-        cases = validation.sample(chunk.target & (task.stats.targets[chunk.item] > 0), VALIDATION_CASES)
-
-        loop = Loop(self.network, self.schedule(), self.runtime)
-        batches = self.validation_batches(chunk, cases) if len(cases) else []
-        record = loop.fit(self.streams(rest, lambda chunk, _: np.ones(len(chunk), bool)), batches, has_users)
+        validation = hold_out(log, self.task, self.held_out_targets())
+        self.count(validation.rest, validation.task)
+        loop, has_users = Loop(self.network, self.schedule(), self.runtime), len(validation.users) > 0
+        batches = self.validation_batches(validation.chunk, validation.cases)
+        record = loop.fit(self.streams(validation.rest, every_event), batches, to_finish=has_users)
         with loop.paused():
-            self.calibrate(rest, task, validation, cases)
+            self.calibrate(validation)
             if has_users:
                 self.count(log, self.task)
         if has_users:
             # They have missed every pass so far, so they get more than their share of the last steps.
             loop.finish(self.streams(log, _mixed(lambda chunk: of_users(chunk, validation.users), 2 * FINISH)))
         return record
+
+    def validation_score(self, log: TrainingData) -> float:
+        """Fits the network alone, and gives its NDCG on validation cases that are the same whatever the settings."""
+        validation = hold_out(log, self.task, VALIDATION_CASES)
+        if not len(validation.cases):
+            raise InputError("the log is too small to hold any validation cases out")
+        self.count(validation.rest, validation.task)
+        loop = Loop(self.network, self.schedule(), self.runtime)
+        batches = self.validation_batches(validation.chunk, validation.cases)
+        loop.fit(self.streams(validation.rest, every_event), batches, to_finish=False)
+        return loop.validate(batches)
 
     def update(self, log: TrainingData, is_new: IsNew) -> Training:
         """New targets, mixed with as many old ones so that the rest is not forgotten: experience replay."""
@@ -131,6 +133,10 @@ class NeuralLearner(Learner):
                     yield tensors
             if not made:
                 raise InputError("no target event is left to train on")
+
+
+def every_event(chunk: Sequences, rng: np.random.Generator) -> np.ndarray:
+    return np.ones(len(chunk), bool)
 
 
 def _mixed(always: IsNew, share_of_users: float) -> Choose:

@@ -54,7 +54,7 @@ def train(
     runtime = replace(runtime, started=time.monotonic(), checkpoint=progress.checkpoint())
     if is_chief(runtime.strategy):
         runtime = replace(runtime, report=progress.report)
-    task, log = _task_and_log(config, name, dataset, dataset.catalogue.trained(), Part.TRAIN)
+    task, log = read_task(config, name, dataset, dataset.catalogue.trained(), Part.TRAIN)
     # With leave_last, held-out events lie all over the log, so any earlier model may have learned from some.
     learner, training = _fit(task, log, runtime, () if config.split.leave_last else warm_from)
     training.seconds = time.monotonic() - runtime.started + training.resumed_seconds
@@ -65,7 +65,7 @@ def train(
 
 def catch_up(config: Config, name: str, dataset: Dataset, evaluated: UPath, destination: UPath) -> ModelCard:
     """The evaluated model, after a short run on the held-out events and their new items."""
-    task, log = _task_and_log(config, name, dataset, dataset.catalogue, Part.TEST)
+    task, log = read_task(config, name, dataset, dataset.catalogue, Part.TEST)
     runtime = detect_runtime()
     learner = learner_class(task.options)(task, _stored_state(evaluated, task.catalogue), runtime)
     learner.update(log, lambda chunk: chunk.part != Part.TRAIN)
@@ -116,7 +116,7 @@ def _options_of(card: ModelCard) -> ModelOptions:
     return msgspec.convert(card.options, KINDS[card.kind].options)
 
 
-def _task_and_log(
+def read_task(
     config: Config, name: str, dataset: Dataset, catalogue: Catalogue, until: Part
 ) -> tuple[Task, TrainingData]:
     files, options = dataset.record_files, config.models[name]

@@ -7,17 +7,14 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from afra.models.layers.basic import MASK_VALUE, ContextEmbedding, Layer, dropout, normal, rms_norm, unit_length
+from afra.models.layers.basic import MASK_VALUE, ContextEmbedding, Layer, dropout, normal, rms_norm
 from afra.models.transformer.blocks import Attention, FeedForward, last_columns
 from afra.models.transformer.events import EventRows, Questions, tail_of
 from afra.models.transformer.inputs import Asked, Reading, event_inputs, query_inputs
-from afra.models.transformer.item_embedding import input_scale
 from afra.models.transformer.pooling import HistoryPooling
 from afra.models.transformer.positions import POSITION_SCHEMES
 from afra.schemas.catalogue import Catalogue
 from afra.schemas.config.models import TransformerSettings
-
-POOLING_DROPOUT = 0.0
 
 
 class Encoded(NamedTuple):
@@ -31,10 +28,9 @@ class Encoder(Layer):
         super().__init__()
         self._dropout, self._masked = settings.dropout, settings.training == "masked"
         self._needs_last_norm = settings.block == "gated"
-        self._cosine_scale, self._input_scale = settings.cosine_scale, input_scale(settings)
-        pools = settings.pooling and not self._masked
+        self._cosine_scale = settings.cosine_scale
         self.start = self.add_weight("start", (settings.width,), initializer=normal(0.5))
-        self.scale = self.add_weight("scale", (settings.width,), initializer="zeros" if pools else "ones")
+        self.scale = self.add_weight("scale", (settings.width,), initializer="ones")
         positions = POSITION_SCHEMES[settings.positions](settings)
         self.event_inputs = {"position": positions, **event_inputs(settings, catalogue)}
         self.query_inputs = query_inputs(settings, catalogue)
@@ -42,7 +38,7 @@ class Encoder(Layer):
         self.prefix = ContextEmbedding(catalogue.context, settings.width) if has_prefix else None
         self.attention = [Attention(settings, positions.attention_bias(), half) for _ in range(settings.layers)]
         self.feed_forward = [FeedForward(settings, half) for _ in range(settings.layers)]
-        self.pooling = HistoryPooling(settings.length, POOLING_DROPOUT) if pools else None
+        self.pooling = HistoryPooling(settings) if settings.pooling and not self._masked else None
 
     def read(self, columns: tf.Tensor) -> tf.Tensor:
         """[rows, length] from [rows, length + 1]. A causal column reads the event before it, a masked one its own."""
@@ -76,10 +72,13 @@ class Encoder(Layer):
         x = tf.add_n([questions.pick(places), *(embed(asked) for embed in self.query_inputs.values())])
         x = self.feed_forward[-1](x, training)
         query = (rms_norm(x) if self._needs_last_norm else x) * self.scale
-        if self.pooling is not None:  # `scale` then starts at zero, so the blocks learn only what the mean misses
-            query += questions.pick(self.pooling(items, rows, tail, training)) / self._input_scale
         if self._cosine_scale:
-            query = self._cosine_scale * unit_length(query)
+            query *= x.shape[-1] ** -0.5  # about as long as the pooled history
+        if self.pooling is not None:
+            query += questions.pick(self.pooling(items, events, places, rows, tail, training))
+        if self._cosine_scale:
+            # Scores that are bounded cannot memorise a thin log. A learned scale would grow until they could.
+            query *= self._cosine_scale * tf.math.rsqrt(tf.reduce_sum(tf.square(query), 1, keepdims=True) + 0.01)
         return Encoded(query, events, places)
 
     def _embed(self, items: tf.Tensor, rows: EventRows, questions: Questions, training: bool) -> tf.Tensor:

@@ -14,17 +14,13 @@ DEVIATION = 0.05  # of a token's embedding at the start
 FEATURE_WIDTH = 32  # of each field, where they are concatenated
 
 
-def input_scale(settings: TransformerSettings) -> float:
-    """One table serves as input and output. An output has unit length or starts small, and an input must not."""
-    return 0.4 * settings.width**0.5 if settings.cosine_scale else 8.0
-
-
 class TiedEmbedding(Layer):
     """Inputs and outputs share a table. With `items: ids` it holds ids alone, and with `summed` all that is known."""
 
     def __init__(self, settings: TransformerSettings, task: Task, previous: State | None, compiled: bool) -> None:
         super().__init__()
-        self._input_scale = input_scale(settings)
+        # One table serves as input and output. An output has unit length or starts small, and an input must not.
+        self._input_scale = settings.width**0.5 if settings.cosine_scale else 8.0
         summed, category = settings.items == "summed", f"categorical:{task.recommend.category}"
         columns = set(feature_columns(task.catalogue) if summed else ()) - {category}
         if settings.category_embedding:
@@ -32,7 +28,7 @@ class TiedEmbedding(Layer):
         features = ItemFeatures.build(
             task.catalogue, task.stats, previous, columns=columns, members=summed, vectors=summed
         )
-        self._edges = list(features.edges.items())
+        self._encodings = list(features.encodings.items())
         self.outputs = ItemEncoder(
             features,
             settings.width,
@@ -44,9 +40,9 @@ class TiedEmbedding(Layer):
         )
 
     @property
-    def edges(self) -> State:
-        """The numeric columns' bucket edges, which a later model keeps."""
-        return dict(self._edges)
+    def encodings(self) -> State:
+        """How numbers and texts became tokens, which a later model keeps."""
+        return dict(self._encodings)
 
     def inputs(self, items: tf.Tensor, outputs: tf.Tensor, output_rows: tf.Tensor) -> tf.Tensor:
         """[items, width] for these item numbers, whose output embeddings are these rows of `outputs`."""
@@ -63,7 +59,7 @@ class ConcatenatedEmbedding(TiedEmbedding):
     def __init__(self, settings: TransformerSettings, task: Task, previous: State | None, compiled: bool) -> None:
         super().__init__(settings, task, previous, compiled)
         features = ItemFeatures.build(task.catalogue, task.stats, previous, ids="featureless", vectors=False)
-        self._edges = list(features.edges.items())
+        self._encodings = list(features.encodings.items())
         self.fields = ItemEncoder(features, FEATURE_WIDTH, 1.0, concatenate=True, one_hot=True, compiled=compiled)
         self.project = Linear(self.fields.width, settings.width)
 

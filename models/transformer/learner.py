@@ -17,8 +17,8 @@ from afra.models.reranking.fitting import fit_reranker
 from afra.models.reranking.reranker import SIGNALS, RerankedScorer, Reranker
 from afra.models.scorer import Scorer
 from afra.models.training.loop import Schedule
-from afra.models.training.neural_learner import VALIDATION_CASES, NeuralLearner
-from afra.models.training.validation import Validation
+from afra.models.training.neural_learner import NeuralLearner
+from afra.models.training.validation import VALIDATION_CASES, Validation
 from afra.models.transformer.batches import MAX_COLUMNS, Batch, Batcher
 from afra.models.transformer.network import TransformerNetwork
 from afra.models.transformer.presets import choose_settings
@@ -27,6 +27,7 @@ from afra.schemas.config.models import TransformerSettings
 from afra.schemas.sequences import Sequences
 
 MIN_STEPS = 1_200
+MIN_CASES = 300  # to fit a later stage on
 RERANKER_BASKETS = 5_000  # are held out, if the log can spare them
 LATER_STAGES_SHARE, LATER_STAGES_SECONDS = 0.15, 120  # of the time cap, at most
 
@@ -84,22 +85,23 @@ class TransformerLearner(NeuralLearner):
     def validation_batches(self, chunk: Sequences, cases: np.ndarray) -> list[Batch]:
         return self._batcher.validation(chunk, cases)
 
-    def calibrate(self, data: TrainingData, task: Task, validation: Validation, cases: np.ndarray) -> None:
-        if not (self._reranker or self._settings.live):
+    def calibrate(self, validation: Validation) -> None:
+        """Each later stage is kept only if it helps."""
+        if len(validation.cases) < MIN_CASES or not (self._reranker or self._settings.live):
+            self._keep_later_stages(None, None)
             return
-        first_stage = self._first_stage()
+        first_stage, reranker = self._first_stage(), self._reranker
         seconds = self._later_stages_seconds() * (0.6 if self._settings.live else 1) or math.inf
-        if self._reranker and not fit_reranker(
-            self._reranker, first_stage, task, validation, self._batcher.labels, seconds
-        ):
-            self._reranker = None
-            self._settings = replace(self._settings, **dict.fromkeys(SIGNALS, False))
+        if reranker and not fit_reranker(reranker, first_stage, validation, self._batcher.labels, seconds):
+            reranker = None
+        live = None
         if self._settings.live:
-            self._live = fit_head(self._reranked(first_stage), task, data, validation.chunk, cases)
-            self._settings = replace(self._settings, live=self._live is not None)
+            scorer = RerankedScorer(first_stage, reranker) if reranker else first_stage
+            live = fit_head(scorer, validation.task, validation.rest, validation.chunk, validation.cases)
+        self._keep_later_stages(reranker, live)
 
     def state(self) -> State:
-        state = super().state() | self.network.items.edges
+        state = super().state() | self.network.items.encodings
         for part in (*self.network.terms.used.values(), self._reranker, self._live):
             state |= part.state() if part is not None else {}
         chosen = {"settings": msgspec.json.encode(self._settings), "cart_action": self._cart_action}
@@ -114,7 +116,7 @@ class TransformerLearner(NeuralLearner):
     def scorer(self) -> Scorer:
         first_stage = self._first_stage()
         first_stage.build_index()
-        scorer = self._reranked(first_stage)
+        scorer = RerankedScorer(first_stage, self._reranker) if self._reranker else first_stage
         scorer.live = self._live
         return scorer
 
@@ -123,8 +125,10 @@ class TransformerLearner(NeuralLearner):
         cart_action = actions.index(self._cart_action) + 1 if self._cart_action in actions else 0
         return TransformerScorer(self.network, self.task, self._settings.length, cart_action)
 
-    def _reranked(self, first_stage: Scorer) -> Scorer:
-        return RerankedScorer(first_stage, self._reranker) if self._reranker else first_stage
+    def _keep_later_stages(self, reranker: Reranker | None, live: LiveHead | None) -> None:
+        self._reranker, self._live = reranker, live
+        unused = {} if reranker else dict.fromkeys(SIGNALS, False)
+        self._settings = replace(self._settings, live=live is not None, **unused)
 
     def _later_stages_seconds(self) -> float:
         """0 where nothing follows the network, or there is no cap."""

@@ -1,28 +1,41 @@
-"""The simple model that the transformer starts from: a weighted mean of the history's item embeddings."""
+"""The simple model within the transformer: a weighted mean of the history's item embeddings.
+
+In short sessions over a large catalogue that is most of what can be learned, and it takes a few hundred steps.
+"""
 
 import tensorflow as tf
 
-from afra.models.layers.basic import MASK_VALUE, Layer, dropout
+from afra.models.layers.basic import MASK_VALUE, Layer, Linear, dropout, rms_norm, unit_length
 from afra.models.transformer.events import EventRows, tail_of
 from afra.models.transformer.positions import DistanceBias
+from afra.schemas.config.models import TransformerSettings
+
+WIDTH = 16
+MAX_DROPOUT = 0.1
 
 
 class HistoryPooling(Layer):
-    """Each event weighs by its distance alone. In short sessions over a large catalogue, that is most of what can be
-    learned, and it takes a few hundred steps."""
+    """An event weighs by its distance at first, and training adds a narrow attention to that."""
 
-    def __init__(self, length: int, dropout_rate: float) -> None:
+    def __init__(self, settings: TransformerSettings) -> None:
         super().__init__()
-        self._dropout = dropout_rate
-        self.distance = DistanceBias(1, length, decay=1.0)
+        self._dropout = min(settings.dropout, MAX_DROPOUT)
+        self.distance = DistanceBias(1, settings.length, decay=1.0)
+        self.query = Linear(settings.width, WIDTH, gain=WIDTH**-0.5)
+        self.key = Linear(settings.width, WIDTH, gain=0.1)
 
-    def call(self, items: tf.Tensor, rows: EventRows, tail: int | None, training: bool) -> tf.Tensor:
-        """[rows * tail, width] from the embeddings of each row's items but the last, [rows * length, width]."""
-        cut, width = tail_of(tail), items.shape[-1]
+    def call(
+        self, items: tf.Tensor, events: tf.Tensor, places: tf.Tensor, rows: EventRows, tail: int | None, training: bool
+    ) -> tf.Tensor:
+        """[rows * tail, width] of unit length, or zeros without a history. The arguments are those of `Encoded`."""
+        cut, width, count = tail_of(tail), items.shape[-1], tf.shape(rows.item)[0]
         distance = rows.distance[cut]
         in_history = (distance >= 0) & (distance < rows.history_length[:, 1:][:, cut, None])
-        shares = tf.nn.softmax(tf.where(in_history, self.distance(distance), MASK_VALUE)) * tf.cast(
-            in_history, tf.float32
-        )
+        queries = tf.reshape(self.query(rms_norm(places)), [count, -1, WIDTH])
+        keys = tf.reshape(self.key(rms_norm(events)), [count, -1, WIDTH])
+        scores = tf.where(in_history, tf.matmul(queries, keys, transpose_b=True) + self.distance(distance), MASK_VALUE)
+        # Flat for the graph optimiser, as in attention.
+        shares = tf.reshape(tf.nn.softmax(tf.reshape(scores, [-1, tf.shape(scores)[2]])), tf.shape(scores))
         items = dropout(items, self._dropout) if training else items
-        return tf.reshape(shares @ tf.reshape(items, [tf.shape(shares)[0], -1, width]), [-1, width])
+        means = (shares * tf.cast(in_history, tf.float32)) @ tf.reshape(items, [count, -1, width])
+        return unit_length(tf.reshape(means, [-1, width]))

@@ -11,6 +11,7 @@ import tensorflow as tf
 from afra.models.features.interaction_stats import InteractionStats
 from afra.models.features.training_data import TrainingData
 from afra.models.learner import Runtime, Task
+from afra.models.training.neural_learner import every_event
 from afra.models.training.train_step import whole_ndcg
 from afra.models.training.trainer import learner_class
 from afra.schemas.sequences import Part
@@ -29,10 +30,6 @@ def learner_for(options, runtime, shop, events, **recommend):
     return learner, data
 
 
-def everything(chunk, rng):
-    return np.ones(len(chunk), bool)
-
-
 @pytest.mark.parametrize(
     ("options", "seen"),
     [
@@ -47,7 +44,7 @@ def test_padding_and_xla_change_neither_the_loss_nor_its_gradient(options, seen)
     found = []
     for compiled in (False, True):
         learner, data = learner_for(options, Runtime(compiled=compiled), *small_shop(users=120), seen=seen)
-        batch, network = next(learner.passes(data, everything, np.random.default_rng(0))), learner.network
+        batch, network = next(learner.passes(data, every_event, np.random.default_rng(0))), learner.network
 
         @tf.function(jit_compile=compiled, autograph=False)
         def loss_and_norm(batch, network=network):
@@ -80,7 +77,7 @@ def test_the_compiled_path_has_even_steps_of_one_shape_and_learns_as_well(share)
         quality.append(whole_ndcg(learner.network.ranks(tf.nest.map_structure(tf.constant, cases)).numpy()))
     assert quality[1] > 0.97 * quality[0] > 0.8
 
-    batches = list(islice(learner.passes(data, everything, np.random.default_rng(0)), 30))
+    batches = list(islice(learner.passes(data, every_event, np.random.default_rng(0)), 30))
     assert len({str([array.shape for array in tf.nest.flatten(batch)]) for batch in batches}) == 1
     targets = np.array([np.count_nonzero(batch.targets.weight) for batch in batches])
     assert targets.min() > 0.85 * targets.mean() > 0.7 * 256
@@ -94,7 +91,7 @@ tf.config.set_logical_device_configuration(
 )
 from afra.models.learner import Runtime
 from afra.models.training.train_step import TrainStep
-from tests.models.test_accelerator_path import TINY, everything, learner_for, small_shop
+from tests.models.test_accelerator_path import TINY, every_event, learner_for, small_shop
 
 cores = [mock.Mock(device_type="TPU") for _ in range(2)]
 for number, core in enumerate(cores):
@@ -109,7 +106,7 @@ for options in (TINY, {"kind": "ltr"}):
     learner, data = learner_for(options, runtime, *small_shop(users=120))
     step = TrainStep(learner.network, 0.1, runtime)
     step.steps_per_call = 1
-    fed = step.feed(learner.streams(data, everything), 0.0)
+    fed = step.feed(learner.streams(data, every_event), 0.0)
     graph = tf.function(step.distributed_steps).get_concrete_function(*fed, tf.constant(0.1)).graph.as_graph_def()
     operations = {node.op for nodes in (graph.node, *(f.node_def for f in graph.library.function)) for node in nodes}
     assert {"TPUReplicateMetadata", "CrossReplicaSum", "ResourceApplyAdam"} <= operations, operations

@@ -11,7 +11,8 @@ from tests.training import catch_up, refresh, train
 
 USERS = 3_000
 NOW = START + 60 * DAY
-SMALL = {"width": 32, "layers": 1, "heads": 2, "length": 8, "max_steps": 200}
+NETWORK_ALONE = {"transitions": False, "own_items": False, "live": False}
+SMALL = {"width": 32, "layers": 1, "heads": 2, "length": 8, "max_steps": 200, **NETWORK_ALONE}
 
 
 @pytest.fixture(scope="module")
@@ -188,6 +189,40 @@ def test_only_a_recent_visit_is_repeated(tmp_path):
     viewed = np.column_stack([first, second, np.where(recent, first, 0)])
     log = sequences([3] * USERS, viewed.ravel(), time=times.ravel(), target=np.tile([False, False, True], USERS))
     dataset = write_dataset(tmp_path / "data", catalogue(items("item", list(map(str, range(500))))), log)
-    model = fit(dataset, tmp_path / "model", {"kind": "afra", **SMALL, "max_steps": 100})
+    model = fit(dataset, tmp_path / "model", {"kind": "afra", **SMALL})
     asked = [best(model, item_id=["7", "8"], timestamp=[NOW - ago, NOW - 60]) for ago in (600, 9 * DAY)]
     assert asked == ["7", "0"]
+
+
+def test_a_new_item_with_only_a_title_reaches_the_right_people_and_moves_no_old_odds(tmp_path):
+    """Customers keep to boots or to hats, and come back to items. Two items are added after training."""
+    rng, root = np.random.default_rng(0), UPath(tmp_path)
+    titles = [f"{['Walking boot', 'Woollen HAT'][n % 2]}, {['red', 'blue', 'green'][n % 3]} no{n}" for n in range(60)]
+
+    def shop(titles):
+        return catalogue(items("item", list(map(str, range(len(titles)))), **{"text:title": titles}))
+
+    log = sequences([4] * 1_000, np.repeat(np.arange(1_000) % 2, 4) + 2 * rng.integers(0, 30, 4_000))
+    dataset = write_dataset(root / "data", shop(titles), log)
+    model = fit(dataset, root / "old", {"kind": "afra", **SMALL, "max_steps": 80})
+    today = write_dataset(root / "today", shop([*titles, "Leather boot", "A straw hat", *[None] * 500]), log)
+    refresh(config_for(today.catalogue, {"m": {"kind": "afra"}}), "m", today, root / "old", root / "new")
+    refreshed = Recommender(root / "new")
+    assert [best(refreshed, item_id=[item], candidates=["60", "61"]) for item in ("4", "7")] == ["60", "61"]
+    request = {"item_id": ["4"], "candidates": ["4", "6", "7"], "now": NOW}
+    assert dict(refreshed.recommend([request])[0]) == pytest.approx(dict(model.recommend([request])[0]), rel=1e-4)
+
+
+def test_one_model_ranks_for_a_click_or_for_a_purchase(tmp_path):
+    """After item 0, customers click item 1 or buy item 2. Only clicks are the config's targets."""
+    buys = np.random.default_rng(0).random(USERS) < 0.3
+    pairs = np.column_stack([0 * buys, buys]).ravel()
+    log = sequences([2] * USERS, pairs + np.tile([0, 1], USERS), action=pairs, target=pairs == 0)
+    shop = catalogue(items("item", list("012")), actions=["click", "buy"])
+    config = config_for(shop, {"m": {"kind": "afra", **SMALL, "max_steps": 80}}, actions=["click"])
+    train(config, "m", write_dataset(tmp_path / "data", shop, log), UPath(tmp_path / "model"))
+    model = Recommender(tmp_path / "model")
+    asked = [
+        best(model, item_id=["0"], action=["click"], target_action=wanted) for wanted in (None, ["click"], ["buy"])
+    ]
+    assert asked == ["1", "1", "2"]
