@@ -42,7 +42,7 @@ def _without_duplicates(events: EventColumns, problems: Problems) -> EventColumn
     events["value"][first] = distinct["value_max"].to_numpy()  # the first's own would depend on the order of rows
     repeated = np.flatnonzero(again)
     problems.note("duplicate", events[PLACE][repeated], lambda at: events.text("item", repeated[[at]])[0])
-    return events.take(np.flatnonzero(~again))
+    return events.take(~again)
 
 
 def _baskets_together(events: EventColumns) -> EventColumns:
@@ -67,6 +67,7 @@ def _shuffled_within_baskets(events: EventColumns, opens: np.ndarray) -> EventCo
         return events
     texts = {role: events.text(role, rows) for role in ("user", "item", "action")}
     shuffle = stable_hash(pa.table({**texts, "time": events["time"][rows], "entity": events["entity"][rows]}))
-    order = np.arange(len(events))
-    order[rows] = rows[np.argsort(events["basket"][rows].astype(np.int64) << 32 | shuffle, kind="stable")]
-    return events.take(order)
+    order = rows[np.argsort(events["basket"][rows].astype(np.int64) << 32 | shuffle, kind="stable")]
+    for array in events.arrays.values():
+        array[rows] = array[order]
+    return events

@@ -32,7 +32,7 @@ class UserSizes:
         doubtful = is_placeholder(users, DOUBTFUL_USERS)
         for row in pc.value_counts(users.filter(doubtful)).to_pylist():
             self.doubtful[row["values"]] += row["counts"]
-        others = mask(users.is_valid()) & ~mask(doubtful)
+        others = mask(pc.and_not(users.is_valid(), doubtful))
         self.others += np.bincount(hashes[others] % SKETCH_BINS, minlength=SKETCH_BINS)
 
     def __add__(self, other: "UserSizes") -> "UserSizes":

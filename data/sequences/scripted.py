@@ -21,7 +21,7 @@ from afra.schemas.sequences import DAY
 FLOOD_BASKETS, FLOOD_TIMES_HEAVY = 100, 5
 LOOP_BASKETS, LOOP_ROUNDS, LOOP_TIMES_USUAL = 30, 5, 3
 FIXATION_EVENTS, FIXATION_CUSTOMERS, FIXATION_SHARE = 30, 5, 0.003
-SWARM_ITEMS = 12  # at most
+SWARM_ITEMS = 10  # at most
 SWARM_EVENTS, SWARM_SHARE = 15, 0.01  # on each of them: at least so many, and this share of the day's
 SWARM_LEAK = 0.05  # real visitors wander off to other items more often than this
 ENOUGH_VISITS = 100  # to know a log's habits by

@@ -128,7 +128,11 @@ def _read_json(name: str, path: Path, workspace: Workspace, nested: bool) -> Rel
             return Relation(name, workspace.database, "", [])
         # From every row, so that no rare field is missed. No text is taken for a date unless it is an ISO one.
         types = "sample_size=-1, map_inference_threshold=-1, field_appearance_threshold=0, dateformat='%Y-%m-%d'"
-        return typed_relation(name, f"read_json({file}, {_JSON}, {types}, timestampformat='iso')", workspace)
+        found = typed_relation(name, f"read_json({file}, {_JSON}, {types}, timestampformat='iso')", workspace)
+        # Written out, the types are not worked out again each time that the query is bound.
+        columns = ", ".join(f"{literal(column)}: {literal(stored)}" for column, _, stored in found.columns)
+        found.sql = f"read_json({file}, {_JSON}, columns={{{columns}}})"
+        return found
     keys = workspace.database.execute(f"SELECT DISTINCT unnest(json_keys(json)) FROM {objects} ORDER BY 1").fetchall()
     pointers = ", ".join(literal("/" + key.replace("~", "~0").replace("/", "~1")) for (key,) in keys)
     sql = f"(SELECT json_extract_string(json, [{pointers}]::VARCHAR[]) AS cells FROM {objects})"
