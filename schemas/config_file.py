@@ -105,6 +105,8 @@ def _anchor_paths(section: dict[str, Any], folder: Location) -> None:
             if not value.strip():
                 raise InputError(f"a `{key}` is empty")
             section[key] = str(locate(os.path.expanduser(value.replace("\\", "/")), folder))
+        elif key == "encoder" and "text" in section and isinstance(value, str) and locate(value, folder).is_dir():
+            section[key] = str(locate(value, folder))
 
 
 def _convert(raw: Any, section: type[T], key: str) -> T:

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from upath import UPath
 
 from afra.data.sequences.negatives import is_negative
+from afra.data.sequences.text_vectors import with_text_vectors
 from afra.data.sources.item_tables import ItemTables
 from afra.data.sources.placeholders import NO_ITEM, is_placeholder
 from afra.data.sources.problems import Problems
@@ -47,7 +49,7 @@ def build_catalogue(
     return Catalogue(_entities(tables, ids, trained), vocabulary, contexts, timed, baskets, negative)
 
 
-def refresh_catalogue(config: Config, previous: Catalogue) -> Catalogue:
+def refresh_catalogue(config: Config, previous: Catalogue, cache: UPath | None = None) -> Catalogue:
     """`previous` with today's item tables. It reads no events. Items keep their rows, and new ones come last."""
     had, wanted = (previous.names, list(previous.context)), (config.entity_names, list(config.events.context))
     if had != wanted:
@@ -64,7 +66,7 @@ def refresh_catalogue(config: Config, previous: Catalogue) -> Catalogue:
     target = _still_sold_out(target, previous.target)
     if not target.available.any():
         raise InputError(f"no item of `{target.name}` is available: check its table")
-    return replace(previous, entities=(target, *others))
+    return with_text_vectors(replace(previous, entities=(target, *others)), config, cache)
 
 
 def _still_sold_out(items: Items, before: Items) -> Items:

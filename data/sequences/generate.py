@@ -52,10 +52,12 @@ def generate(
     dataset: Dataset,
     make_pipeline: Callable[[], beam.Pipeline] = local_pipeline,
     handover: UPath | None = None,
+    cache: UPath | None = None,
 ) -> Summary:
     """Writes the records, the catalogue and the summary. Data that cannot be trained on is an InputError.
 
     `handover` is the folder in which `afra serve` leaves the events that it took in, and the users to forget.
+    `cache` is a folder that keeps encoded texts from run to run.
     """
     scratch = dataset.folder / "scratch"
     for folder in (scratch, dataset.records_folder):
@@ -65,7 +67,7 @@ def generate(
     try:
         reader = prepare(config, scratch, handover)
         with worker_errors(), make_pipeline() as pipeline:
-            write_dataset(BeamEngine(pipeline), reader, dataset)
+            write_dataset(BeamEngine(pipeline), reader, dataset, cache)
     finally:
         if scratch.exists():
             scratch.fs.rm(scratch.path, recursive=True)

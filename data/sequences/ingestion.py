@@ -16,6 +16,7 @@ from afra.data.sequences.reader import EventReader, prepare
 from afra.data.sequences.shard import Scan, shard_events
 from afra.data.sequences.spills import Bucket, Spill, buckets_of
 from afra.data.sequences.split import HeldOut
+from afra.data.sequences.text_vectors import encode_chunk, new_texts, with_text_vectors
 from afra.data.sources.files import input_files
 from afra.data.sources.item_tables import read_items, read_members
 from afra.data.sources.sources import Source, sources_of
@@ -67,10 +68,15 @@ def try_tables(config: Config) -> None:
             read_members(name, entity.members)
 
 
-def write_dataset(engine: Engine, reader: EventReader, dataset: Dataset) -> None:
+def write_dataset(engine: Engine, reader: EventReader, dataset: Dataset, cache: UPath | None = None) -> None:
     """Writes the catalogue, the summary and the records. Data that cannot be trained on is an InputError."""
     buckets, plan = _order_events(engine, reader)
-    tasks = engine.once("Catalogue", partial(_write_catalogue, reader=reader, dataset=dataset), buckets, plan)
+    encoded = []
+    if reader.config.encodes_text:
+        texts = engine.once("Texts", partial(new_texts, reader.config, cache))
+        encoded.append(engine.each("EncodeTexts", partial(encode_chunk, reader=reader), texts))
+    write_catalogue = partial(_write_catalogue, reader=reader, dataset=dataset, cache=cache)
+    tasks = engine.once("Catalogue", write_catalogue, buckets, plan, *encoded)
     engine.each("Encode", partial(encode_bucket, reader=reader, dataset=dataset), tasks, plan)
 
 
@@ -101,12 +107,18 @@ def _join_sessions(bucket: Bucket, plan: IngestionPlan, reader: EventReader) -> 
 
 
 def _write_catalogue(
-    buckets: list[OrderedBucket], plan: IngestionPlan, reader: EventReader, dataset: Dataset
+    buckets: list[OrderedBucket],
+    plan: IngestionPlan,
+    encoded_texts: Iterable[str] = (),
+    *,
+    reader: EventReader,
+    dataset: Dataset,
+    cache: UPath | None,
 ) -> list[tuple[int, HeldOut]]:
     catalogue, summary, held_out = profile_log(buckets, plan, reader)
     if summary.stops:
         raise InputError("\n".join(summary.stops))
-    dataset.write_catalogue(catalogue)
+    dataset.write_catalogue(with_text_vectors(catalogue, reader.config, cache, map(reader.load, encoded_texts)))
     write_summary(dataset, summary)
     save_codes(catalogue, reader)
     return [(bucket.number, held_out) for bucket in buckets if bucket.users]

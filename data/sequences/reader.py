@@ -8,6 +8,7 @@ from upath import UPath
 
 from afra.data.sources.names import plain_name
 from afra.data.sources.problems import ROW_BITS, Problems
+from afra.data.sources.sentence_encoder import require_extra
 from afra.data.sources.sources import Source, sources_of
 from afra.data.sources.tables import Column, column_names
 from afra.schemas.config.root import Config
@@ -69,6 +70,8 @@ class EventReader:
 
 
 def prepare(config: Config, scratch: UPath, handover: UPath | None = None) -> EventReader:
+    if config.encodes_text:
+        require_extra()
     events, split = config.events, config.split
     columns = {"user": Column(events.user), "item": Column(events.item), "time": Column(events.time, "microseconds")}
     for role in ("order", "value", "quantity"):

@@ -105,7 +105,7 @@ def _number(cell: str, stored: str, reading: Reading, semicolons: bool = False) 
     if stored != "VARCHAR":
         value = f"try_cast({cell} AS DOUBLE)"
     else:
-        cell = _without_currency(cell)
+        cell = _bare_number(cell)
         point = _spelled(cell, r"\.", ",")
         comma = _spelled(cell, ",", r"\.")
         plain = f"try_cast({cell} AS DOUBLE)"
@@ -115,11 +115,12 @@ def _number(cell: str, stored: str, reading: Reading, semicolons: bool = False) 
     return f"CASE WHEN isfinite({value}) THEN {value} END"
 
 
-def _without_currency(cell: str) -> str:
-    """12.99 for `12.99 USD` or `$12.99`."""
-    priced = f"CASE WHEN try_cast({cell} AS DOUBLE) IS NULL THEN {cell} END"
+def _bare_number(cell: str) -> str:
+    """12.99 for `12.99 USD` or `$12.99`, and -5 for an accountant's `(5)` or `5-`."""
+    text = f"replace(CASE WHEN try_cast({cell} AS DOUBLE) IS NULL THEN {cell} END, '\u2212', '-')"
+    signed = rf"regexp_replace({text}, '^\((.+)\)$|^(.*\d)-$', '-\1\2')"
     marks = f"^(-?)(?:{_CURRENCY}){_GAP}*|{_GAP}*(?:{_CURRENCY})$"
-    return rf"coalesce(regexp_replace({priced}, '{marks}', '\1'), {cell})"
+    return rf"coalesce(regexp_replace({signed}, '{marks}', '\1'), {cell})"
 
 
 def _spelled(cell: str, decimal: str, thousands: str) -> str:

@@ -37,6 +37,8 @@ def _check_columns(config: Config) -> None:
         for key in ("name", "categorical", "numeric", "text", "labels", "numbers", "vector", "created", "available"):
             if getattr(entity, key) and not entity.table:
                 raise InputError(f"`entities.{name}.{key}` needs `entities.{name}.path`")
+        if entity.encoder and (entity.vector or not entity.text):
+            raise InputError(f"`entities.{name}.encoder` makes a vector of text: it needs `text`, and no `vector`")
         if twice := sorted({*entity.labels, *entity.numbers} & {*entity.categorical, *entity.numeric}):
             raise InputError(f"entities.{name}: `{twice[0]}` is a feature, which rules can use too: list it only once")
 

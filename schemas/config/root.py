@@ -34,3 +34,7 @@ class Config(Section, frozen=True, kw_only=True):
         """Those that SequenceGen reads, the events first."""
         of_entities = (table for entity in self.entities.values() for table in (entity.table, entity.members))
         return [self.events, *filter(None, of_entities)]
+
+    @property
+    def encodes_text(self) -> bool:
+        return any(entity.encoder for entity in self.entities.values())

@@ -92,6 +92,7 @@ class Entity(Reading, frozen=True, kw_only=True):
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    encoder: str | None = None  # makes the entity's vector of its text: a name on the Hugging Face hub, or a folder
     labels: tuple[str, ...] = ()  # like `categorical`, for rules alone: no model sees them
     numbers: tuple[str, ...] = ()  # like `numeric`, for rules alone
     vector: str | None = None

@@ -103,6 +103,7 @@ def test_an_ambiguous_cell_is_never_guessed(tmp_path, cell, kind, key):
 def test_numbers_flags_lists_and_vectors(tmp_path):
     numbers = ["12,5", "1.234,5", "1,234.5", "-1e3", "1.234", "n/a"]
     assert cells(tmp_path, numbers, "number") == [12.5, 1234.5, 1234.5, -1000, 1.234, None]
+    assert cells(tmp_path, ["($3.25)", "3.25-", "\u22123.25"], "number") == [-3.25] * 3
     assert cells(tmp_path, ["1,234", "1.234"], "number", decimal=",") == [1.234, 1234]
     assert cells(tmp_path, ["TRUE", "no", "3", "0", "Out of stock", ""], "flag") == [1, 0, 1, 0, 0, None]
     lists = ["a | b", "['a', 'b,c']", '["a", ""]', "a, b", ""]

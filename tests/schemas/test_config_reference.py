@@ -51,4 +51,5 @@ def test_the_reference_has_every_key_with_its_default_and_no_other():
 
 def test_the_examples_of_raw_exports_are_valid():
     examples = re.findall(r"```yaml\n(.*?)```", (DOCS / "your-data.md").read_text(), re.DOTALL)
-    assert [config_from_text(text, ".").events.user for text in examples] == ["session ID", "personId"]
+    users = [config_from_text(text, ".").events.user for text in examples]
+    assert users == ["session ID", "personId", "user_pseudo_id", "customer_id", "user_id"]
