@@ -27,6 +27,7 @@ BASKET_HALF_LIFE = 90 * DAY
 SHRINKAGE = 10  # an item with fewer events than this says little about its neighbours
 BASKET_SHRINKAGE = 25  # and one basket alone gives an item many
 FEWEST_PAIRS = 0.1  # per basket: with fewer, a log is one of single events
+_ROWS_AT_ONCE = 8_192  # picking the strongest takes several times the rows' memory
 
 
 class NeighbourTable(tf.Module):
@@ -104,8 +105,9 @@ class CoOccurrenceLearner(RepeatLearner):
             together = _divide_rows(together, baskets + BASKET_SHRINKAGE)
         else:
             together = _as_chances(self._into_targets(follows + follows.T))
-        self._tables["follows"].replace(0, _as_chances(follows))
-        self._tables["together"].replace(0, together)
+        for name, chances in (("follows", _as_chances(follows)), ("together", together)):
+            for start in range(0, size, _ROWS_AT_ONCE):
+                self._tables[name].replace(start, chances[start : start + _ROWS_AT_ONCE])
 
     def fit(self, log: TrainingData) -> Training:
         training = super().fit(log)
