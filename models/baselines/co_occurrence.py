@@ -90,8 +90,7 @@ class CoOccurrenceLearner(RepeatLearner):
         super().__init__(task, previous, runtime)
         count = int(np.clip(TABLE_CELLS // task.catalogue.size, *NEIGHBOURS))
         self._tables = {
-            name: Neighbours(task.stats.keys, count, previous and _state_of(name, previous))
-            for name in ("follows", "together")
+            name: Neighbours(task.stats.keys, count, previous, prefix=f"{name}/") for name in ("follows", "together")
         }
 
     def count(self, chunks: Chunks) -> None:
@@ -123,19 +122,11 @@ class CoOccurrenceLearner(RepeatLearner):
         return [*super().terms(), *of_history, CartTerm(tables["together"])]
 
     def state(self) -> State:
-        tables = self._tables.items()
-        return super().state() | {
-            f"{name}/{key}": rows for name, table in tables for key, rows in table.state().items()
-        }
+        return super().state() | self._tables["follows"].state() | self._tables["together"].state()
 
     def _into_targets(self, pairs: sparse.csr_matrix) -> sparse.csr_matrix:
         numbers = np.arange(pairs.shape[1])
         return pairs @ sparse.diags((numbers > 0) & (numbers <= len(self.task.catalogue.target)), dtype=np.float32)
-
-
-def _state_of(table: str, state: State) -> State:
-    """One table's part of the state, under the keys that `Neighbours` knows."""
-    return {key.removeprefix(f"{table}/"): rows for key, rows in state.items()}
 
 
 def _as_chances(pairs: sparse.csr_matrix) -> sparse.csr_matrix:

@@ -1,7 +1,7 @@
 """Content-based nearest neighbours, the AFRA paper's IB-CNN-kNN.
 
 Each member of a new item is matched with the most similar of the history's last articles, by the cosine of their
-vectors, and the item scores the mean over its members.
+vectors, and the item scores the mean over its members. Where there are no vectors, texts stand in.
 """
 
 import numpy as np
@@ -11,8 +11,12 @@ from sklearn.preprocessing import normalize
 
 from afra.models.baselines.actions import RequestActions
 from afra.models.baselines.popularity import PopularityLearner, PopularityScorer
+from afra.models.baselines.text_vectors import text_vectors
 from afra.models.features.item_features import membership, unit_vectors
+from afra.models.features.keys import State
+from afra.models.learner import Runtime, Task
 from afra.models.scorer import CandidateSet, Queries, Scorer, frozen
+from afra.schemas.catalogue import Catalogue
 from afra.schemas.errors import InputError
 
 LAST_ARTICLES = 10
@@ -31,45 +35,50 @@ class ContentKnnScorer(PopularityScorer):
         shares: np.ndarray,
         actions: RequestActions,
         vectors: np.ndarray,
-        images: np.ndarray,
+        content: np.ndarray,
         newest: np.ndarray,
         parts: sparse.csr_matrix,
     ) -> None:
-        """`images` is [item numbers, width], and `parts` [newest, item numbers]: each member's weight in the mean."""
+        """`content` is [item numbers, width], and `parts` [newest, item numbers]: each member's weight in the mean."""
         super().__init__(shares, actions, vectors)
         members = np.unique(parts.indices)
-        self.images, self.member_images = frozen(images), frozen(images[members])
+        self.content, self.member_content = frozen(content), frozen(content[members])
         self.newest, self.mean = frozen(newest, tf.int32), frozen(parts[:, members].toarray().T)
 
     def lifted(self, encoded: Queries) -> tf.Tensor:
         return self.newest
 
     def score(self, encoded: Queries, columns: CandidateSet) -> tf.Tensor:
-        history = tf.gather(self.images, self.actions.positive_history(encoded))
+        history = tf.gather(self.content, self.actions.positive_history(encoded))
         has_vector = tf.reduce_any(tf.not_equal(history, 0.0), -1)
         latest = has_vector & (tf.cumsum(tf.cast(has_vector, tf.int32), 1, reverse=True) <= LAST_ARTICLES)
         _, places = tf.math.top_k(tf.cast(latest, tf.int32), tf.minimum(LAST_ARTICLES, tf.shape(latest)[1]))
-        cosines = tf.einsum("bad,md->bam", tf.gather(history, places, batch_dims=1), self.member_images)
+        cosines = tf.einsum("bad,md->bam", tf.gather(history, places, batch_dims=1), self.member_content)
         best = tf.reduce_max(tf.where(tf.gather(latest, places, batch_dims=1)[..., None], cosines, -1.0), 1)
         compared = tf.where(tf.reduce_any(latest, 1, keepdims=True), self.newest, 0)
         return columns.set_per_row(super().score(encoded, columns), compared, LEAD + SHARPNESS * (best @ self.mean))
 
 
 class ContentKnnLearner(PopularityLearner):
+    def __init__(self, task: Task, previous: State | None, runtime: Runtime) -> None:
+        super().__init__(task, previous, runtime)
+        self._source = _described_entity(task.catalogue)
+        entity = task.catalogue.entities[self._source]
+        self._vectors, self._text_state = (
+            (unit_vectors(entity), {}) if entity.has("vector") else text_vectors(entity, previous or {})
+        )
+
+    def state(self) -> State:
+        return super().state() | self._text_state
+
     def scorer(self) -> Scorer:
-        catalogue, target = self.task.catalogue, self.task.catalogue.target
-        source = catalogue.names.index(target.member_entity or target.name)
-        if not catalogue.entities[source].has("vector"):
-            source = 0
-        if not catalogue.entities[source].has("vector"):
-            raise InputError(f"`content_knn` needs a `vector` column on `{target.name}` or on its members")
-        own = unit_vectors(catalogue.entities[source])
-        images = np.zeros((catalogue.size, own.shape[1]), np.float32)
-        images[catalogue.first_numbers[source] : catalogue.first_numbers[source + 1]] = own
+        catalogue, source = self.task.catalogue, self._source
+        content = np.zeros((catalogue.size, self._vectors.shape[1]), np.float32)
+        content[catalogue.first_numbers[source] : catalogue.first_numbers[source + 1]] = self._vectors
         newest = self._newest() + 1
         parts = membership(catalogue) if source else sparse.identity(catalogue.size, np.float32, "csr")
         parts = normalize(parts, "l1")[newest]
-        return ContentKnnScorer(self.shares(), self.actions(), self.related.vectors(), images, newest, parts)
+        return ContentKnnScorer(self.shares(), self.actions(), self.related.vectors(), content, newest, parts)
 
     def _newest(self) -> np.ndarray:
         """The rows of the newest items at the log's end, and of later ones, which the graph hides until then."""
@@ -79,3 +88,14 @@ class ContentKnnLearner(PopularityLearner):
         rows = rows[np.argsort(-released[rows], kind="stable")]
         later = np.count_nonzero(released[rows] > stats.last_time) if catalogue.timed else 0
         return rows[max(later - MOST_LATER, 0) : later + NEWEST]
+
+
+def _described_entity(catalogue: Catalogue) -> int:
+    """The members if they have vectors, else the recommended entity if it has. Failing that, the same by texts."""
+    target = catalogue.target
+    candidates = (catalogue.names.index(target.member_entity or target.name), 0)
+    with_vectors = [number for number in candidates if catalogue.entities[number].has("vector")]
+    with_text = [number for number in candidates if catalogue.entities[number].columns("text")]
+    if not (with_vectors or with_text):
+        raise InputError(f"`content_knn` needs a `vector` column or `text` on `{target.name}` or on its members")
+    return [*with_vectors, *with_text][0]

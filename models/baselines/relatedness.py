@@ -45,8 +45,8 @@ class Relatedness:
         self._browsed = normalize(browsed).astype(np.float16)
 
     def state(self) -> State:
-        edges = {f"related/{key}": values for key, values in self._features.edges.items()}
-        return {"browsed": self._browsed, "related/tokens": self._tokens, **edges}
+        encodings = {f"related/{key}": values for key, values in self._features.encodings.items()}
+        return {"browsed": self._browsed, "related/tokens": self._tokens, **encodings}
 
     def vectors(self) -> np.ndarray:
         """[item numbers, width]"""
@@ -55,8 +55,8 @@ class Relatedness:
 
     @cached_property
     def _features(self) -> ItemFeatures:
-        edges = {key.removeprefix("related/"): rows for key, rows in self._previous.items() if "related/" in key}
-        return ItemFeatures.build(self._task.catalogue, self._task.stats, edges, ids="featureless", vectors=False)
+        encodings = {key.removeprefix("related/"): rows for key, rows in self._previous.items() if "related/" in key}
+        return ItemFeatures.build(self._task.catalogue, self._task.stats, encodings, ids="featureless", vectors=False)
 
     @cached_property
     def _tokens(self) -> np.ndarray:

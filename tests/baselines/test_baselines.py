@@ -24,8 +24,8 @@ VIEW, BUY, RETURN = range(3)
 class Eager:
     """A stored model's serving graph over a catalogue, run op by op: an export would take many times as long."""
 
-    def __init__(self, shop, kind, folder):
-        learner = restore(config_for(shop, {kind: {}}), shop, folder)
+    def __init__(self, shop, folder):
+        learner = restore(config_for(shop, {}), shop, folder)
         self.folder, self._graph = folder, ServingGraph(learner.scorer(), learner.task)
 
     def scores(self, request):
@@ -36,7 +36,7 @@ class Eager:
 
 def trained(folder, shop, log, kind):
     train(config_for(shop, {kind: {}}), kind, write_dataset(folder / "data", shop, log), UPath(folder) / kind)
-    return Eager(shop, kind, UPath(folder) / kind)
+    return Eager(shop, UPath(folder) / kind)
 
 
 def top(model, k=1, **request):
@@ -117,7 +117,7 @@ def test_a_refresh_brings_new_items_and_leaves_the_old_ones_scores_alone(tmp_pat
     created = np.where(np.arange(COUNT) < 20, grown.created, START + 5 * DAY)
     table = grown.table.set_column(grown.table.column_names.index("created"), "created", [created])
     today = replace(shop, entities=(replace(grown, table=table.take(np.arange(COUNT)[::-1])),))
-    after, now = Eager(today, kind, before.folder), {"now": START + 6 * DAY}
+    after, now = Eager(today, before.folder), {"now": START + 6 * DAY}
     for request in ({}, {"item_id": ["i1", "i6"]}, {"similar_to": "i3"}):
         old, new = (model.scores(request | now | {"candidates": IDS[:20]}) for model in (before, after))
         assert new == pytest.approx(old, rel=1e-4)
@@ -128,6 +128,20 @@ def test_a_refresh_brings_new_items_and_leaves_the_old_ones_scores_alone(tmp_pat
 def test_content_knn_takes_release_dates_in_a_log_without_times(tmp_path):
     model = trained(tmp_path, shop_with_vectors(12, timed=False), sequences([3], [0, 1, 2], time=0), "content_knn")
     assert set(top(model, 3, item_id=["i2"])) == {"i2", "i6", "i10"}
+
+
+def test_content_knn_matches_titles_where_there_are_no_vectors(tmp_path):
+    titles = ["the red kettle", "the blue kettle", "the wool socks", "the cotton socks", "a Kettle of steel"]
+    before, today = (catalogue(items("item", IDS[:count], **{"text:title": titles[:count]})) for count in (4, 5))
+    config = parse_config(
+        {
+            "events": {"path": "events"},
+            "entities": {"item": {"path": "items", "text": ["title"]}},
+            "models": {"content_knn": {}},
+        }
+    )
+    train(config, "content_knn", write_dataset(tmp_path, before, sequences([2], [2, 3])), UPath(tmp_path) / "model")
+    assert set(top(Eager(today, UPath(tmp_path) / "model"), 3, item_id=["i0"])) == {"i0", "i1", "i4"}
 
 
 @pytest.mark.parametrize(

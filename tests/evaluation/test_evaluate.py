@@ -66,12 +66,12 @@ def test_every_mode_and_segment_equals_a_count_by_hand(shop, stage, monkeypatch)
 
 def test_freshness_and_diversity_equal_a_count_by_hand(shop, stage):
     lists = stage.evaluate(shop, afra=successor).models["afra"].lists
-    born = shop.events[shop.events.timestamp < TEST_DAY].groupby("item_id").timestamp.min()
+    released = shop.events[shop.events.timestamp < TEST_DAY].groupby("item_id").timestamp.min()
     ages, runs, changes, seen = [], [], {}, set()
     for event, history, before in cases_of(shop.events):
         if event["item_id"] != "o5":
             items = ask(successor, history, event)
-            ages += [(event["timestamp"] - born[item]) / DAY for item in items if item in born]
+            ages += [(event["timestamp"] - released[item]) / DAY for item in items if item in released]
             runs.append(max(len(list(run)) for _, run in groupby(int(item[1:]) // 3 for item in items)))
             seen.update(items)
             if before:
