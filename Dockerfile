@@ -8,7 +8,8 @@ ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 PYTHONUNBUFFERED=1
 COPY constraints.txt /afra/
 RUN pip install --no-deps --requirement /afra/constraints.txt
 COPY . /afra
-RUN pip install --no-deps /afra
+RUN pip install --no-deps /afra \
+    && pip install --constraint /afra/constraints.txt --requirement /afra/requirements-text.in
 # Dataflow, Flink and Spark start a worker through the entry point. Vertex and Kubeflow give their own command.
 COPY --from=apache/beam_python3.10_sdk:2.63.0 /opt/apache/beam /opt/apache/beam
 # For Flink and Spark, the step that submits a job starts Beam's job server, which is a Java program.

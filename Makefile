@@ -4,6 +4,8 @@ BIN := .venv/bin
 LAYERS := schemas storage data models serving evaluation components pipeline datasets cli
 RESOLVE := $(UV) pip compile --quiet --python $(PYTHON) --no-header --no-annotate \
 	--exclude-newer 2025-03-01 --exclude-newer-package duckdb=2026-06-01
+# These need a later release than that date allows.
+NEWER := import-linter grimp huggingface-hub hf-xet onnxruntime tokenizers
 
 .PHONY: setup demo test lint constraints which-python
 
@@ -26,8 +28,7 @@ lint: setup
 
 constraints: $(UV)
 	$(RESOLVE) requirements.in -o constraints.txt
-	$(RESOLVE) --exclude-newer-package import-linter=2026-01-01 --exclude-newer-package grimp=2026-01-01 \
-		requirements-dev.in -c constraints.txt -o constraints-dev.txt
+	$(RESOLVE) $(NEWER:%=--exclude-newer-package %=2027-01-01) requirements-dev.in -c constraints.txt -o constraints-dev.txt
 
 which-python:
 	@echo $(PYTHON)

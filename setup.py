@@ -35,5 +35,6 @@ setup(
     package_data={"": ["*.html", "*.css", "*.jinja", "*.js"]},
     # Every version is pinned, because pip cannot resolve TFX's ranges in any useful time.
     install_requires=pins.splitlines(),
+    extras_require={"text": re.findall(r"^\w.*", (ROOT / "requirements-text.in").read_text(), re.MULTILINE)},
     entry_points={"console_scripts": ["afra = afra.cli.main:main"]},
 )

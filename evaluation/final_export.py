@@ -10,6 +10,7 @@ from afra.schemas.config.root import Config
 from afra.schemas.dataset import Dataset
 from afra.schemas.kinds import BASELINES
 from afra.schemas.model_card import read_card
+from afra.serving.client.recommender import Recommender
 from afra.serving.release import Rules, export_for_serving
 
 log = logging.getLogger(__name__)
@@ -20,15 +21,15 @@ def final_export(
 ) -> None:
     """Exports `caught_up`, or `evaluated` if there was no catch-up or it did harm."""
     card, rules = read_card(evaluated), Rules.of(config, evaluated)
-    if caught_up is None:
-        export_for_serving(evaluated, dataset.catalogue.trained(), rules, destination)
-    else:
-        export_for_serving(caught_up, dataset.catalogue, rules, destination)
-        # A baseline's catch-up is the very counting that the gate has judged, on a longer log.
-        if card.kind not in BASELINES and (fault := catch_up_fault(dataset, evaluated, destination)):
-            log.warning("`%s` goes without its catch-up. %s", card.name, fault)
-            export_for_serving(evaluated, dataset.catalogue, rules, destination)
-    check_export(dataset, destination)
+    catalogue = dataset.catalogue if caught_up else dataset.catalogue.trained()
+    export_for_serving(caught_up or evaluated, catalogue, rules, destination)
+    model = Recommender(destination)
+    # A baseline's catch-up is the very counting that the gate has judged, on a longer log.
+    if caught_up and card.kind not in BASELINES and (fault := catch_up_fault(dataset, evaluated, model)):
+        log.warning("`%s` goes without its catch-up. %s", card.name, fault)
+        export_for_serving(evaluated, catalogue, rules, destination)
+        model = Recommender(destination)
+    check_export(dataset, model)
 
 
 def export_fallback(config: Config, baseline: str, dataset: Dataset, evaluated: UPath, destination: UPath) -> None:

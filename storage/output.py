@@ -63,6 +63,11 @@ class Output:
         return self.work / "checkpoints" / model
 
     @property
+    def text_cache(self) -> UPath:
+        """What a sentence encoder made of the items' texts."""
+        return self.work / "text"
+
+    @property
     def staging(self) -> UPath:
         return self.work / "staging"
 
