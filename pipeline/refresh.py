@@ -80,7 +80,7 @@ def _todays_catalogues(job: Job, current: dict[str, UPath], scratch: UPath) -> d
     for name, version in current.items():
         if stored := exported_with(version):
             if (key := catalogue_digest(stored[0])) not in refreshed:  # models of one run share theirs
-                refreshed[key] = refresh_catalogue(job.config, stored[0])
+                refreshed[key] = refresh_catalogue(job.config, stored[0], job.output.text_cache)
             catalogues[name] = refreshed[key]
         else:
             from_events = from_events or _read_log(job.config, job.output, scratch)
@@ -92,7 +92,8 @@ def _read_log(config: Config, output: Output, scratch: UPath) -> Dataset:
     from afra.data.sequences.generate import generate  # Beam is slow to load
 
     dataset = Dataset(scratch / "examples")
-    generate(replace(config, evaluation=Evaluation(min_cases=0)), dataset)  # nothing is tested
+    untested = replace(config, evaluation=Evaluation(min_cases=0))
+    generate(untested, dataset, handover=output.live, cache=output.text_cache)
     if newest_log(output) is None:
         keep_log(output, dataset, str(table_digests(config, output)))
     return dataset

@@ -25,6 +25,7 @@ def SequenceGen(
     """Reads the tables into records and a catalogue. `cache_key` is their digests, where those are known already."""
     (config, output), dataset = Job.decode(job), dataset_in(examples)
     digests = TableDigests.parse(cache_key) if cache_key else table_digests(config, output)
-    generate(config, dataset, partial(beam.Pipeline, options=beam_pipeline.options), handover=output.live)
+    make_pipeline = partial(beam.Pipeline, options=beam_pipeline.options)
+    generate(config, dataset, make_pipeline, handover=output.live, cache=output.text_cache)
     write_digests(dataset, digests)
     examples.split_names = json.dumps([SPLIT])
