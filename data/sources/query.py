@@ -1,6 +1,7 @@
 """A table that is a DuckDB query over files."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import duckdb
 from upath import UPath
@@ -52,14 +53,21 @@ class QuerySource:
         query = self.table.query or ""
         for start, end, path in reversed(named_in_query(self.table)):
             files = table_files(path)
+            if len(endings := {_ending(file) for file in files}) > 1:
+                raise InputError(f"{path}: a name in a query stands for files of one kind, not {sorted(endings)}")
             folder = workspace.new_file(path)
             for number, file in enumerate(files):
                 _copy_into(folder / f"{number:07}", file)
-            query = query[:start] + literal(f"{folder}/**/*{''.join(files[0].suffixes[-2:])}") + query[end:]
+            query = query[:start] + literal(f"{folder}/**/*{endings.pop()}") + query[end:]
         return query
 
 
-def _copy_into(folder: UPath, file: UPath) -> None:
+def _ending(file: UPath) -> str:
+    """Such as .csv.gz, by which DuckDB tells the format."""
+    return "".join(file.suffixes[-2:]) if file.suffix in (".gz", ".zst") else file.suffix
+
+
+def _copy_into(folder: Path, file: UPath) -> None:
     """Below its folders such as country=DE, which DuckDB reads as columns."""
     folder = folder.joinpath(*(part for part in file.parent.parts if "=" in part))
     folder.mkdir(parents=True)

@@ -18,7 +18,6 @@ from upath import UPath
 from afra.data.sources.engine import Relation, Workspace, connect
 from afra.data.sources.files import table_files
 from afra.data.sources.formats import open_file
-from afra.data.sources.names import plain_name as plain_name
 from afra.data.sources.query import QuerySource
 from afra.data.sources.warehouses import BigQuerySource, DatabaseSource
 from afra.schemas.config.tables import Reading, Table

@@ -157,6 +157,13 @@ def test_a_query_joins_files_beside_the_config_on_any_file_system(tmp_path, even
     assert [file.name for file in input_files(config)] == ["lines.csv", "1.parquet"]
 
 
+def test_a_glob_in_a_query_reads_every_file(tmp_path):
+    for year in (2024, 2025):
+        write(tmp_path / f"events.{year}.csv", "user_id,item_id", [("ann", year)])
+    config = config_from_text("events: {query: FROM 'events.*.csv'}", tmp_path)
+    assert rows_of(config.events) == [("ann", "2024"), ("ann", "2025")]
+
+
 def test_a_query_pivots_and_still_counts_malformed_rows(tmp_path):
     (tmp_path / "t.csv").write_text("item_id,key,value\n" + "a,brand,acme\na,stock,0\nb,stock,1\n" * 3 + "c,brand\n")
     table = Table(path=str(tmp_path / "t.csv"), query="PIVOT source ON key USING last(value) ORDER BY item_id")
