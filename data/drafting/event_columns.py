@@ -16,6 +16,7 @@ from afra.schemas.errors import InputError
 from afra.schemas.request import REQUEST_FIELDS
 
 MAX_CONTEXT_VALUES = 300
+FEW_ITEMS = 20  # a column with no more values is likelier a category
 LOW_RATING = 0.4  # of the best one: 1 and 2 of five stars
 ROLES = (
     *("user", "session", "item", "time", "time_format", "order", "basket"),
@@ -117,12 +118,13 @@ class EventGuess:
         fullest = max(map(self.rows.filled, named + titles), default=0)
         shared = [name for name in self._free() if item_rows and item_rows is not self.rows and name in item_rows.names]
         hinted = self._most_varied(name for name in hinting("item", self._free()) if name not in titles)
+        varied = [name for name in hinted if self.rows.distinct(name) > FEW_ITEMS]
         if not (
             self._first("item", (name for name in named if self.rows.filled(name) >= fullest / 2))
             or self._first(
                 "item", titles if named else (), "the ids are mostly empty, so this name stands for the item"
             )
-            or self._first("item", hinted, "its name only hints at an item")
+            or self._first("item", hinted, "its name only hints at an item" * (len(varied) != 1))
             or self._first("item", titles, "there is no id, so this name stands for the item")
             or self._first("item", self._most_varied(shared), "it is only a column that both tables have")
         ):
