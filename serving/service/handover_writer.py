@@ -35,7 +35,12 @@ class HandoverWriter:
 
     def __init__(self, store: Store, handover: Handover | None) -> None:
         self._store, self._handover, self._owner = store, handover, uuid4().hex
-        self._resumed = False
+        self._resumed, self._leased_until = False, 0.0
+        self._position = 0  # of the last entry that has been handed over
+        self._file: UPath | None = None  # the newest, which still grows
+        self._table, self._deletions = EVENTS.empty_table(), Deletions({}, {})
+        self._erasing: Iterator[None] = iter(())
+        self._needs_erasing = False
 
     def step(self) -> None:
         if not self._store.lease(self._owner, LEASE_SECONDS):
@@ -59,14 +64,12 @@ class HandoverWriter:
 
     def _resume(self) -> None:
         self._position, self._file, self._table = 0, None, EVENTS.empty_table()
-        self._deletions = Deletions({}, {})
         if self._handover:
             self._deletions = self._handover.deletions()
             if files := self._handover.event_files():
                 self._file, self._table = files[-1], read_table(files[-1])
                 self._position = pc.max(self._table["received"]).as_py()
-        self._erasing: Iterator[None] = iter(())
-        self._needs_erasing = bool(self._deletions.until)
+        self._erasing, self._needs_erasing = iter(()), bool(self._deletions.until)
 
     def _copy(self) -> bool:
         """Hands over up to a file's worth of the journal, and returns whether there may be more."""

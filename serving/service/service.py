@@ -61,6 +61,7 @@ class Service:
         # Changes are made one after another, so that a user's last list is never recorded after they are forgotten.
         self.writer, self._waiting = ThreadPoolExecutor(1), threading.Semaphore(_WAITING_WRITES)
         self._failures: dict[str, str] = {}
+        self._replaced = False
         self._tried_log: tuple[UPath | None, float] = None, 0.0  # the folder, and when to read it again
         self.replica = Replica(RunLog(self.models.get().items.catalogue, (), Deletions({}, {}), 0), self.store)
         self._try("read the run's log", self._follow_log)
@@ -89,12 +90,17 @@ class Service:
 
     def follow_runs(self) -> None:
         """Takes up new versions and a new log. The loaded ones go on answering through any fault."""
+        if self._replaced:  # a step later, when no call uses the old ones any more
+            release_memory()  # a graph is full of cycles, and an idle server would hold it for days
+            self._replaced = False
         self._try(f"look for new versions in {self.models.folder}", self._follow_models)
         self._try("read the run's log", self._follow_log)
 
     def keep_store(self) -> None:
-        if self._try("reach the store", self._follow_store) and self._handover_writer:
-            self._try("hand events over to the next run", self._hand_over)
+        if not (self._handover_writer and self._try("reach the store", self._follow_store)):
+            return
+        if self._try("hand events over to the next run", self._handover_writer.step):
+            self._handed_over = time.monotonic()
 
     def report(self) -> None:
         """Sets the gauges."""
@@ -138,14 +144,9 @@ class Service:
                 log.info("The store answers again")
             self.store_is_up = True
 
-    def _hand_over(self) -> None:
-        assert self._handover_writer
-        self._handover_writer.step()
-        self._handed_over = time.monotonic()
-
     def _follow_models(self) -> None:
         if self.models.refresh():
-            release_memory()  # a replaced graph is full of cycles, and an idle server would hold it for days
+            self._replaced = True
             self._retire_stock()
 
     def _retire_stock(self) -> None:
@@ -171,8 +172,7 @@ class Service:
             replica.catch_up()
         self.replica, self._tried_log = replica, (dataset.folder, math.inf)
         log.info(f"Read the histories of {len(replica.log):,} users from {dataset.folder}")
-        if tried:
-            release_memory()
+        self._replaced |= tried is not None
 
     def _blocks(self, dataset: Dataset) -> Iterator[Sequences]:
         for block in read_blocks(dataset.record_files):

@@ -6,7 +6,11 @@ import pyarrow.parquet as pq
 import pytest
 from upath import UPath
 
+from afra.data.sequences.generate import generate
+from afra.data.sequences.records import read_blocks
+from afra.schemas.dataset import Dataset
 from afra.schemas.errors import InputError
+from afra.schemas.sequences import Sequences
 from afra.serving.service import handover_writer
 from afra.storage.handover import Handover
 from tests.service.running import running
@@ -34,6 +38,20 @@ def test_events_are_handed_over_once_and_in_order_by_whichever_replica_runs(outp
         restarted.post(click("bob", "later", T))
     assert [item for (item,) in handed(output, "item_id")] == ["news", *(f"i{n}" for n in range(6)), "last", "later"]
     assert len(list((output / "live/events").iterdir())) == 3
+
+
+def test_the_next_run_reads_what_was_posted_once_and_without_a_deleted_user(site, site_output, tmp_path):
+    last = site.later[-1]
+    with running(site_output) as server:
+        server.post(*site.later, {"session_id": "visit", "item_id": "s1", "timestamp": last["timestamp"] + 1})
+        server.post({"session_id": "visit", "user_id": "new", "item_id": "s2", "timestamp": last["timestamp"] + 2})
+        server.ok("DELETE", f"/v1/users/{last['user_id']}")
+    dataset = Dataset(UPath(tmp_path / "next"))
+    generate(site.config, dataset, handover=UPath(site_output) / "live")
+    log = Sequences.join(list(read_blocks(dataset.record_files)))
+    before, after = (dict(zip(one.users.to_pylist(), one.lengths.tolist(), strict=True)) for one in (site.log, log))
+    del before[last["user_id"]]
+    assert after == before | {"new": 2}
 
 
 def test_deleting_a_user_erases_them_from_the_files_and_the_store(server, output, store, request, monkeypatch):

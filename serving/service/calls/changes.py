@@ -109,7 +109,9 @@ def delete_user(service: Service, user_id: str) -> dict[str, Any]:
 @lru_cache(maxsize=8)
 def _events_shape(context: tuple[str, ...]) -> Any:
     """A context column may be called anything, so its attribute goes by number."""
-    columns = [(f"context_{n}", Text | None, msgspec.field(default=None, name=name)) for n, name in enumerate(context)]
+    columns: list[Any] = [
+        (f"context_{n}", Text | None, msgspec.field(default=None, name=name)) for n, name in enumerate(context)
+    ]
     event = msgspec.defstruct("Event", columns, bases=(_Posted,), kw_only=True)
     events = Annotated[list[event], Meta(max_length=MAX_EVENTS)]  # type: ignore[valid-type]
     return msgspec.defstruct("Events", [("events", events)], forbid_unknown_fields=True)

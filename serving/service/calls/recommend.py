@@ -11,7 +11,8 @@ from msgspec import Struct
 from afra.data.sequences.negatives import RETURN
 from afra.schemas.config.checks import suggest
 from afra.schemas.errors import InputError
-from afra.schemas.request import LATEST_TIME, MAX_HISTORY, REQUEST_FIELDS
+from afra.schemas.request import HISTORY_FIELDS, LATEST_TIME, MAX_HISTORY, REQUEST_FIELDS
+from afra.serving.client.encoding import as_list
 from afra.serving.client.reasons import explain
 from afra.serving.service.calls.bodies import Text, parse
 from afra.serving.service.calls.identity import Identity, identify
@@ -24,7 +25,6 @@ from afra.serving.service.stores.store import StoreError
 
 _MAX_CHECKED = 1_000  # conditions, for unknown values
 _MAX_WARNINGS = 20
-_HISTORY = ("timestamp", "item_id", "entity", "action")  # in the order of a Step
 
 
 class _Asking(Struct):
@@ -101,14 +101,14 @@ def _own_fields(body: dict[str, Any], served: Served) -> dict[str, Any]:
             )
     given = {name: value for name, value in body.items() if name in known and value is not None}
     served.model.encode(given)
-    request = {}
+    request: dict[str, Any] = {}
     for name, value in given.items():
-        values = value if isinstance(value, list) else [value]
+        values = as_list(value)
         if name in REQUEST_FIELDS and REQUEST_FIELDS[name].limit > 1:
             request[name] = values
         elif values:
             request[name] = values[0]
-    if abs(request.get("now", 0)) > LATEST_TIME or max(map(abs, request.get("timestamp", [])), default=0) > LATEST_TIME:
+    if any(abs(moment) > LATEST_TIME for moment in (request.get("now", 0), *request.get("timestamp", ()))):
         raise InputError("`now` and `timestamp` must be Unix time in seconds")
     return request
 
@@ -116,7 +116,7 @@ def _own_fields(body: dict[str, Any], served: Served) -> dict[str, Any]:
 def _add_history(request: dict[str, Any], history: list[Step], served: Served) -> None:
     """The request's own events join the stored ones. Without times they have just happened."""
     card, catalogue = served.model.card, served.items.catalogue
-    own = {name: request.pop(name, []) for name in _HISTORY}
+    own = {name: request.pop(name, []) for name in HISTORY_FIELDS}
     ids = own["item_id"]
     for name, values in own.items():
         if values and len(values) != len(ids):

@@ -46,7 +46,7 @@ class Store(ABC):
 
     @abstractmethod
     def write(self, change: Change) -> int:
-        """Returns how many facts were new, once the change would survive the end of this process."""
+        """Returns how many facts were new, once the change would survive a kill of this process."""
 
     @abstractmethod
     def stock(self) -> dict[str, bool]: ...
