@@ -40,10 +40,6 @@ class ItemFeatures:
     encodings: State  # the numeric columns' bucket edges and the texts' vocabularies, which a later model keeps
 
     @property
-    def edges(self) -> State:
-        return self.encodings
-
-    @property
     def token_field(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.fields), dtype=np.int32), np.diff(self.field_starts))
 

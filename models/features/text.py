@@ -38,9 +38,9 @@ def text_bags(texts: pa.Array, vocabulary: np.ndarray | None = None) -> tuple[sp
 def _words(texts: pa.Array) -> tuple[sparse.csr_matrix, np.ndarray]:
     """[texts, distinct words]: 1 where the text holds the word."""
     split = pc.split_pattern_regex(pc.utf8_lower(texts.fill_null("")), r"[^\pL\pM\pN]+")
-    split = pc.list_slice(split, 0, MAX_WORDS)
     words, owners = pc.utf8_slice_codeunits(split.flatten(), 0, MAX_WORD_LENGTH), pc.list_parent_indices(split)
-    filled = pc.not_equal(words, "")
+    place = np.arange(len(words)) - split.offsets.to_numpy()[owners.to_numpy()]
+    filled = pc.and_(pc.not_equal(words, ""), pa.array(place < MAX_WORDS))
     encoded = words.filter(filled).dictionary_encode()
     pairs = owners.filter(filled).to_numpy(), encoded.indices.to_numpy()
     holds = sparse.csr_matrix((np.ones(len(encoded), bool), pairs), (len(texts), len(encoded.dictionary)))

@@ -1,6 +1,7 @@
 """The model's parts against hand-worked answers and plain TensorFlow."""
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import tensorflow as tf
 from hypothesis import given, settings
@@ -10,6 +11,7 @@ from afra.models.baselines.item_knn import ItemKnnLearner
 from afra.models.features.interaction_stats import InteractionStats
 from afra.models.features.item_features import ItemFeatures
 from afra.models.features.keys import keys_of, remap_rows
+from afra.models.features.text import text_bags
 from afra.models.features.training_data import TrainingData
 from afra.models.layers.basic import MASK_VALUE, dropout, last, rms_norm
 from afra.models.layers.item_encoder import ItemEncoder
@@ -293,3 +295,13 @@ def test_transitions_and_co_occurrence_by_hand():
     _, log = task_and_log(shop, sequences([3, 2], [0, 1, 2, 2, 1], basket=[0, 1, 1, 2, 2]))
     assert count_transitions(log.chunks(), 4).toarray()[1:, 1:].tolist() == [[0, 1, 0.5], [0, 0, 0], [0, 0, 0]]
     assert count_co_occurrence(log.chunks(), 4).toarray()[1:, 1:].tolist() == [[1, 0, 0], [0, 2, 2], [0, 2, 2]]
+
+
+def test_a_text_is_its_shared_words_and_the_shared_trigrams_of_its_rare_ones():
+    bags, vocabulary = text_bags(pa.array(["Red boot, RED!", "red Hat", "boots", None, "", "x " * 64 + "red"]))
+    tokens = [set(vocabulary[row.indices]) for row in bags]
+    stem = {"# bo", "#boo", "#oot"}
+    assert tokens == [{"red", *stem}, {"red"}, stem, set(), set(), set()]
+    later, unchanged = text_bags(pa.array(["bootee in red", "red Hat", "hat"]), vocabulary)
+    assert [set(unchanged[row.indices]) for row in later] == [{"red", *stem}, {"red"}, set()]
+    assert text_bags(pa.array([None, None], pa.string()))[0].shape == (2, 0)
