@@ -56,7 +56,7 @@ class StepCache:
             manifest = json.decode(self._file.read_bytes(), type=_Manifest)
         except (FileNotFoundError, DecodeError, UnicodeDecodeError):
             return None
-        if manifest.tables != tables:
+        if manifest.tables != tables or not manifest.sizes:
             return None
         sizes = {path: size for step in self._steps() for path, size in _sizes(step).items()}
         damaged = [path for path, size in manifest.sizes.items() if sizes.get(path) != size]

@@ -20,7 +20,7 @@ def test_tfx_creates_runs_and_compiles_the_runner_files(tmp_path):
     environment = {
         "HOME": str(tmp_path),
         "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
-        "AFRA_CONFIG": str(write_shop(tmp_path / "shop")),
+        "AFRA_CONFIG": str(write_shop(tmp_path / "shop", models={"near": {"kind": "co_occurrence"}})),
         "AFRA_OUTPUT": str(out),
     }
 
@@ -28,7 +28,7 @@ def test_tfx_creates_runs_and_compiles_the_runner_files(tmp_path):
         ended = subprocess.run(
             [BIN / "tfx", *command.split()], cwd=tmp_path, env=os.environ | environment, text=True, capture_output=True
         )
-        assert ended.returncode == 0, ended.stderr
+        assert ended.returncode == 0 and "damaged" not in ended.stderr, ended.stderr
 
     tfx("pipeline create --engine local --pipeline-path local_runner.py")
     assert not versions(out)
@@ -79,7 +79,7 @@ def test_help_loads_no_heavy_library():
 )
 def test_a_bad_config_or_table_stops_the_run_before_tfx_starts(tmp_path, override, message):
     ended = afra("run", write_shop(tmp_path), "--output", tmp_path / "out", "--set", override).expect(2)
-    assert message in ended.err and len(ended.err.splitlines()) == 1
+    assert message in ended.err.splitlines()[0] and "Loading" not in ended.err
     assert not (tmp_path / "out").exists()
 
 
