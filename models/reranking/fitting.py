@@ -13,7 +13,7 @@ from afra.models.layers.weights import named_weights
 from afra.models.learner import Task
 from afra.models.objectives.labels import Labels
 from afra.models.reranking.questions import Question, as_queries, draw_questions, in_batches
-from afra.models.reranking.reranker import HIDDEN, Candidates, Correction, Reranker, network_scores
+from afra.models.reranking.reranker import HIDDEN, Candidates, Correction, Reranker
 from afra.models.scorer import Queries, Scorer
 from afra.models.training.optimizer import LazyAdamW
 from afra.models.training.train_step import loose_specs
@@ -100,24 +100,22 @@ def _make_examples(
     return learned, judging
 
 
-def _asker(reranker: Reranker, scorer: Scorer) -> Callable[[Queries], tuple[Candidates, tf.Tensor, tf.Tensor]]:
+def _asker(reranker: Reranker, scorer: Scorer) -> Callable[[Queries], tuple[Candidates, tf.Tensor]]:
     columns = reranker.all_items
 
-    def ask(queries: Queries) -> tuple[Candidates, tf.Tensor, tf.Tensor]:
-        """The candidates, the network's scores of them, and each question's `rest`."""
+    def ask(queries: Queries) -> tuple[Candidates, tf.Tensor]:
+        """The candidates, and each question's `rest`."""
         scores = reranker.listable(scorer.score(scorer.encode(queries), columns), columns, queries)
-        candidates = reranker.candidates(queries, scores, columns)
+        candidates = reranker.candidates(queries, reranker.named_items(queries), scores, columns)
         others = columns.add(scores, candidates.request, candidates.item, MASK_VALUE)
-        return candidates, network_scores(scores, columns, candidates), tf.reduce_logsumexp(others, 1)
+        return candidates, tf.reduce_logsumexp(others, 1)
 
     return ask
 
 
-def _by_question(
-    questions: list[Question], candidates: Candidates, scores: np.ndarray, rest: np.ndarray
-) -> list[Examples]:
-    kept = (candidates.item > 0) & (scores > MASK_VALUE / 2)
-    items, inputs = candidates.item[kept], np.column_stack([scores, candidates.features])[kept].astype(np.float16)
+def _by_question(questions: list[Question], candidates: Candidates, rest: np.ndarray) -> list[Examples]:
+    kept = (candidates.item > 0) & (candidates.inputs[:, 0] > MASK_VALUE / 2)
+    items, inputs = candidates.item[kept], candidates.inputs[kept].astype(np.float16)
     bounds = np.searchsorted(candidates.request[kept], np.arange(len(questions) + 1))  # they lie request by request
     examples = []
     for number, question in enumerate(questions):

@@ -29,16 +29,15 @@ SIGNALS: dict[str, type[Signal]] = {
 }
 WEIGHTS = "reranker/"
 HIDDEN = 32
-FIRST_STAGE_BEST = 50
+FIRST_STAGE_BEST, WEAKEST = 50, 10
 
 
 class Candidates(NamedTuple):
-    """Each is [pairs, ...]."""
-
-    request: tf.Tensor
-    item: tf.Tensor
-    features: tf.Tensor
-    target_action: tf.Tensor  # codes among zeros
+    request: tf.Tensor  # [pairs]
+    item: tf.Tensor  # [pairs]; 0 stands for padding and for all that cannot be recommended
+    inputs: tf.Tensor  # [pairs, inputs] the first stage's score, and the signals' features
+    target_action: tf.Tensor  # [pairs, any] codes among zeros
+    weakest_of_best: tf.Tensor  # [batch, any] the pairs that only just are among the first stage's best
 
 
 class Correction(Layer):
@@ -90,67 +89,67 @@ class Reranker:
             tf.size(never_listed) > 0, lambda: columns.add_per_row(scores, never_listed, MASK_VALUE), lambda: scores
         )
 
-    def candidates(self, queries: Queries, scores: tf.Tensor, columns: CandidateSet) -> Candidates:
-        """What the signals name, and the best by the first stage's `listable` scores, or those could not keep up.
+    def named_items(self, queries: Queries) -> list[tf.Tensor]:
+        """For each signal, [batch, entries] numbers of recommendable items among zeros."""
+        return [tf.where(items < self._size, items, 0) for items in (signal.items(queries) for signal in self.signals)]
 
-        Item 0 stands for padding and for all that cannot be recommended.
-        """
-        best = tf.math.top_k(scores, tf.minimum(FIRST_STAGE_BEST, columns.count), sorted=False).indices
-        named = [*(signal.items(queries) for signal in self.signals), columns.rows(best) + 1]
-        items = tf.concat(named, 1)
-        items = tf.cast(tf.where(items < self._size, items, 0), tf.int64)
+    def candidates(
+        self, queries: Queries, named: list[tf.Tensor], scores: tf.Tensor, columns: CandidateSet
+    ) -> Candidates:
+        """The named items, and the best by the first stage's `listable` scores. `columns` holds them all."""
+        best = columns.rows(tf.math.top_k(scores, tf.minimum(FIRST_STAGE_BEST, columns.count)).indices) + 1
+        items = tf.cast(tf.concat([*named, best], 1), tf.int64)
         keys, pair = tf.unique(tf.reshape(items + self._size * tf.range(tf.shape(items, tf.int64)[0])[:, None], [-1]))
         request, item = tf.cast(keys // self._size, tf.int32), tf.cast(keys % self._size, tf.int32)
-        counts = tf.stack([tf.shape(each)[1] for each in named])
-        of_entries = tf.split(tf.reshape(pair, tf.shape(items)), counts, 1, len(named))
-        features = [
-            signal.features(queries, Pairs(request, item, of_entry))
-            for signal, of_entry in zip(self.signals, of_entries[:-1], strict=True)
-        ]
+        counts = tf.stack([tf.shape(each)[1] for each in (*named, best)])
+        *of_signals, of_best = tf.split(tf.reshape(pair, tf.shape(items)), counts, 1, len(named) + 1)
+        inputs = [tf.gather_nd(scores, columns.find(request, item)[0])[:, None]]
+        for signal, of_entry in zip(self.signals, of_signals, strict=True):
+            inputs.append(signal.features(queries, Pairs(request, item, of_entry)))
         target_action = tf.gather(asked_actions(queries.target_action, self._default_actions), request)
-        return Candidates(request, item, tf.concat(features, 1), target_action)
+        return Candidates(request, item, tf.concat(inputs, 1), target_action, of_best[:, -WEAKEST:])
+
+    def corrections(self, candidates: Candidates) -> tf.Tensor:
+        """[pairs]. Where the first stage was too sure of itself, even the weakest of its best items are lowered. The
+        items just below them would then pass them all, so every candidate is raised by as much."""
+        corrections = self.correction(self.correction.within_range(candidates.inputs), candidates.target_action)
+        lowered_by = tf.nn.relu(-tf.reduce_mean(tf.gather(corrections, candidates.weakest_of_best), 1))
+        return corrections + tf.gather(lowered_by, candidates.request)
 
 
-def network_scores(scores: tf.Tensor, columns: CandidateSet, candidates: Candidates) -> tf.Tensor:
-    """[pairs] out of [batch, columns]."""
-    return tf.gather_nd(scores, columns.find(candidates.request, candidates.item)[0])
-
-
-class FirstStage(NamedTuple):
-    encoded: Any
+class Reranked(NamedTuple):
+    first_stage: Any  # what it encoded
     shortlist: tf.Tensor | None
-    scores: tf.Tensor  # [batch, the shortlist or all items]
-    candidates: Candidates
+    scores: tf.Tensor  # [batch, the shortlist or all items] the first stage's
+    corrected: tuple[tf.Tensor, tf.Tensor, tf.Tensor]  # [pairs] requests, item numbers and corrections
 
 
 class RerankedScorer(Scorer):
-    """The candidates are found before the request's rules apply, so an item's score does not depend on those."""
+    """The corrections are found before the request's rules apply, so an item's score does not depend on those."""
 
     def __init__(self, first_stage: Scorer, reranker: Reranker) -> None:
         super().__init__()
         self.first_stage, self._reranker = first_stage, reranker
         self.window, self.vectors = max(first_stage.window, reranker.window), first_stage.vectors
 
-    def encode(self, queries: Queries) -> FirstStage:
+    def encode(self, queries: Queries) -> Reranked:
         encoded, reranker = self.first_stage.encode(queries), self._reranker
-        shortlist = self.first_stage.shortlist(encoded)
+        named, shortlist = reranker.named_items(queries), self.first_stage.shortlist(encoded)
+        if shortlist is not None:
+            shortlist = tf.unique(tf.concat([shortlist, *(tf.nn.relu(items[0] - 1) for items in named)], 0)).y
         columns = CandidateSet(reranker.all_items.count, shortlist)
         scores = self.first_stage.score(encoded, columns)
-        candidates = reranker.candidates(queries, reranker.listable(scores, columns, queries), columns)
-        return FirstStage(encoded, shortlist, scores, candidates)
+        candidates = reranker.candidates(queries, named, reranker.listable(scores, columns, queries), columns)
+        corrected = candidates.request, candidates.item, reranker.corrections(candidates)
+        return Reranked(encoded, shortlist, scores, corrected)
 
-    def shortlist(self, encoded: FirstStage) -> tf.Tensor | None:
-        if encoded.shortlist is None:
-            return None
-        return tf.unique(tf.concat([encoded.shortlist, tf.nn.relu(encoded.candidates.item - 1)], 0)).y
+    def shortlist(self, encoded: Reranked) -> tf.Tensor | None:
+        return encoded.shortlist
 
-    def score(self, encoded: FirstStage, columns: CandidateSet) -> tf.Tensor:
-        scores, candidates = encoded.scores, encoded.candidates
+    def score(self, encoded: Reranked, columns: CandidateSet) -> tf.Tensor:
+        scores = encoded.scores
         if encoded.shortlist is not None:
-            scores = self.first_stage.score(encoded.encoded, columns)
+            scores = self.first_stage.score(encoded.first_stage, columns)
         elif columns.subset is not None:
             scores = tf.gather(scores, columns.subset, axis=1)
-        inputs = tf.concat([network_scores(scores, columns, candidates)[:, None], candidates.features], 1)
-        correction = self._reranker.correction
-        corrections = correction(correction.within_range(inputs), candidates.target_action)
-        return columns.add(scores, candidates.request, candidates.item, corrections)
+        return columns.add(scores, *encoded.corrected)

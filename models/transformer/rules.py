@@ -8,7 +8,7 @@ from afra.models.objectives.labels import positive_actions
 from afra.schemas.config.models import TransformerSettings
 
 FULL_SOFTMAX_ITEMS = 8_192
-SHARED_NEGATIVES = 4_096
+SHARED_NEGATIVES = 2_048
 
 
 def default_settings(task: Task, runtime: Runtime) -> TransformerSettings:
@@ -40,7 +40,7 @@ def default_settings(task: Task, runtime: Runtime) -> TransformerSettings:
         block="gated",
         positions="relative",
         pooling=True,
-        cosine_scale=round(float(np.clip(2.2 * np.log(max(targets, 1) / 3_000), 6, 16)), 1),
+        cosine_scale=round(float(np.clip(2.1 * np.log(max(targets, 1) / 3_000), 5, 16)), 1),
         items="summed",
         feature_weight=3.0 if by_features else 1.5,
         id_shrinkage=10.0 if by_features else 0.0,
