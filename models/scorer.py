@@ -46,7 +46,7 @@ class CandidateSet:
     def add(self, scores: tf.Tensor, requests: tf.Tensor, numbers: tf.Tensor, values: tf.Tensor | float) -> tf.Tensor:
         """Adds each value to its request's score for that item number. Items that are not columns are passed over."""
         places, found = self.find(requests, numbers)
-        return tf.tensor_scatter_nd_add(scores, places, tf.where(found, values, 0.0))
+        return add_at(scores, places, tf.where(found, values, 0.0))
 
     def get(self, scores: tf.Tensor, requests: tf.Tensor, numbers: tf.Tensor) -> tf.Tensor:
         """Each request's score for that item number. An item that is not a column gets some other item's score."""
@@ -72,6 +72,16 @@ class CandidateSet:
             columns = tf.reshape(columns, tf.shape(rows))
         columns = tf.minimum(columns, self.count - 1)
         return tf.stack([requests, columns], -1), tf.equal(self.rows(columns), rows)
+
+
+def add_at(scores: tf.Tensor, places: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    """Adds values to [batch, columns] scores at [..., 2] places, which may repeat.
+
+    `tf.tensor_scatter_nd_add` does the same, but sets up a whole tensor expression for each value.
+    """
+    places, values = tf.reshape(places, [-1, 2]), tf.reshape(values, [-1])
+    added = tf.raw_ops.SparseTensorDenseAdd(a_indices=places, a_values=values, a_shape=tf.shape(scores), b=scores)
+    return tf.ensure_shape(added, [None, None])
 
 
 def _requests(numbers: tf.Tensor) -> tf.Tensor:

@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from afra.models.scorer import CandidateSet
+from afra.models.scorer import CandidateSet, add_at
 from afra.serving.graph.fields import Listed
 from afra.serving.graph.ranking import INELIGIBLE
 from afra.serving.graph.requests import Requests
@@ -47,7 +47,7 @@ class Choices:
         """Adds a value to the request's score of each row. Rows that are no column, such as -1, are passed over."""
         columns = tf.cond(self._whole, lambda: rows.values, lambda: self._find(rows.values))
         places = tf.stack([rows.requests, tf.maximum(columns, 0)], 1)
-        return tf.tensor_scatter_nd_add(scores, places, tf.where(columns >= 0, values, 0.0))
+        return add_at(scores, places, tf.where(columns >= 0, values, 0.0))
 
     def among(self, rows: Listed) -> tf.Tensor:
         """[batch, width] whether the request lists the column's row."""
@@ -82,4 +82,4 @@ class _EitherSet(CandidateSet):
 
 def keep_only(scores: tf.Tensor, kept: tf.Tensor) -> tf.Tensor:
     """Makes the other items ineligible."""
-    return scores + INELIGIBLE * tf.cast(~kept, tf.float32)  # several times quicker than `tf.where`
+    return tf.where(kept, scores, INELIGIBLE)
