@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from afra.schemas.request import ADDED_TO_CAROUSEL, REQUEST_FIELDS
 from afra.serving.client.encoding import encode_request
-from afra.serving.graph.control_flow import rarely, require
+from afra.serving.graph.control_flow import rarely
 from afra.serving.graph.fields import Listed, code_among, parse
 
 
@@ -15,18 +15,17 @@ def with_carousels(lists: dict[str, Listed], carousels: Mapping[str, Mapping[str
     """The requests' fields, with those of each one's carousel filled in."""
     named = lists["carousel"]
     used = {name: REQUEST_FIELDS[name] for fields in carousels.values() for name in fields}
+    if not used:
+        return lists
 
     def merged() -> dict[str, Listed]:
         codes = code_among(named.values, list(carousels))
-        require({f"`carousel` is unknown; the config names: {', '.join(carousels) or 'none'}": tf.equal(codes, 0)})
-        if not used:
-            return {"carousel": named}
         code_of_request = tf.maximum(tf.math.unsorted_segment_max(codes, named.requests, tf.size(named.lengths)), 0)
         serialized = tf.gather([b"", *map(encode_request, carousels.values())], code_of_request)
         preset = parse(serialized, used)
         return {name: _merge(preset[name], lists[name], name in ADDED_TO_CAROUSEL) for name in used}
 
-    return lists | rarely(tf.size(named.values) > 0, merged, {name: lists[name] for name in used or ["carousel"]})
+    return lists | rarely(tf.size(named.values) > 0, merged, {name: lists[name] for name in used})
 
 
 def _merge(preset: Listed, own: Listed, adds: bool) -> Listed:

@@ -1,5 +1,7 @@
 """The columns of a batch's scores, as the rules address them."""
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from afra.models.scorer import CandidateSet, add_at
@@ -12,21 +14,23 @@ class Choices:
     """Scores are [batch, width]: first the catalogue's items that were scored, and then each request's new items.
 
     `subset` holds the scored items' distinct rows, and is empty when the whole catalogue was scored. That is only
-    known when the graph runs, so the rules are in the graph once, whichever items they get.
+    known when the graph runs, so the rules are in the graph once, whichever items they get. None says it beforehand.
     """
 
-    def __init__(self, requests: Requests, subset: tf.Tensor) -> None:
-        self._subset, self._whole = subset, tf.equal(tf.size(subset), 0)
-        self._items, self._new_items = requests.items.count, requests.new_items
+    def __init__(self, requests: Requests, subset: tf.Tensor | None) -> None:
+        self._subset, self._items, self._new_items = subset, requests.items.count, requests.new_items
         self._has_new_items, self._batch = requests.new_ids is not None, requests.size
-        self.scored = tf.where(self._whole, self._items, tf.size(subset))  # how many of the catalogue's items
+        self._whole = None if subset is None else tf.equal(tf.size(subset), 0)
+        self.scored = self._items if subset is None else tf.where(self._whole, self._items, tf.size(subset))
         self.width = self.scored + self._new_items
+        self._rows = subset  # of all columns
+        if self._has_new_items:
+            self._rows = tf.concat([subset, self._items + tf.range(self._new_items)], 0)
 
     def take(self, table: tf.Tensor, new: float) -> tf.Tensor:
         """[..., width] from [..., items in the catalogue]. New items get the value `new`."""
         table = tf.convert_to_tensor(table)
-        last = table.shape.rank - 1
-        taken = tf.cond(self._whole, lambda: table, lambda: tf.gather(table, self._subset, axis=last))
+        taken = self._unless_whole(table, lambda: tf.gather(table, self._subset, axis=table.shape.rank - 1))
         return self.with_new_items(taken, new)
 
     def with_new_items(self, values: tf.Tensor, new: float) -> tf.Tensor:
@@ -37,15 +41,15 @@ class Choices:
 
     def narrow(self, per_row: tf.Tensor) -> tf.Tensor:
         """[batch, width] from an array with a column for every row, those of new items included."""
-        return tf.cond(self._whole, lambda: per_row, lambda: tf.gather(per_row, self._listed_rows(), axis=1))
+        return self._unless_whole(per_row, lambda: tf.gather(per_row, self._rows, axis=1))
 
     def rows(self, columns: tf.Tensor) -> tf.Tensor:
         """The row of the item in each of these columns."""
-        return tf.cond(self._whole, lambda: columns, lambda: tf.gather(self._listed_rows(), columns))
+        return self._unless_whole(columns, lambda: tf.gather(self._rows, columns))
 
     def add(self, scores: tf.Tensor, rows: Listed, values: tf.Tensor | float) -> tf.Tensor:
         """Adds a value to the request's score of each row. Rows that are no column, such as -1, are passed over."""
-        columns = tf.cond(self._whole, lambda: rows.values, lambda: self._find(rows.values))
+        columns = self._unless_whole(rows.values, lambda: self._find(rows.values))
         places = tf.stack([rows.requests, tf.maximum(columns, 0)], 1)
         return add_at(scores, places, tf.where(columns >= 0, values, 0.0))
 
@@ -57,12 +61,12 @@ class Choices:
         """The catalogue's columns, for code that is written for scorers."""
         return _EitherSet(self._items, self._subset)
 
-    def _listed_rows(self) -> tf.Tensor:
-        return tf.concat([self._subset, self._items + tf.range(self._new_items)], 0)
+    def _unless_whole(self, value: tf.Tensor, for_subset: Callable[[], tf.Tensor]) -> tf.Tensor:
+        return value if self._whole is None else tf.cond(self._whole, lambda: value, for_subset)
 
     def _find(self, rows: tf.Tensor) -> tf.Tensor:
         # `unique` numbers values by their first appearance, so the columns' rows get the columns' numbers.
-        columns = tf.unique(tf.concat([self._listed_rows(), rows], 0)).idx[self.width :]
+        columns = tf.unique(tf.concat([self._rows, rows], 0)).idx[self.width :]
         return tf.where(columns < self.width, columns, -1)
 
 

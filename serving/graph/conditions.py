@@ -205,5 +205,5 @@ def per_request(values: tf.Tensor, parsed: Parsed, chosen: tf.Tensor, requests: 
 
 def paired(conditions: str, numbers: str, requests: Requests) -> dict[str, tf.Tensor]:
     """The fault of a request that does not give one number for each condition."""
-    lengths = requests.fields.lengths
-    return {f"`{numbers}` needs one value for each `{conditions}`": tf.not_equal(lengths[conditions], lengths[numbers])}
+    unequal = tf.not_equal(requests.fields.lengths(conditions), requests.fields.lengths(numbers))
+    return {f"`{numbers}` needs one value for each `{conditions}`": unequal}

@@ -9,14 +9,19 @@ import tensorflow as tf
 T = TypeVar("T")
 
 
-def rarely(asked: tf.Tensor, branch: Callable[[], T], otherwise: T) -> T:
-    """`tf.cond` for a large branch that most calls skip.
+def either(asked: tf.Tensor, branch: Callable[[], T], otherwise: Callable[[], T]) -> T:
+    """`tf.cond` for large branches.
 
     TensorFlow inlines a plain `tf.cond`, and then visits every operation of the skipped branch to mark it as dead.
-    Skipping a branch that stays a function of its own is one step.
+    Skipping a branch that stays a function of its own is one step, which takes as long as visiting about a hundred.
     """
     with _not_inlined():
-        return tf.cond(asked, _as_usual(branch), lambda: otherwise)
+        return tf.cond(asked, _as_usual(branch), _as_usual(otherwise))
+
+
+def rarely(asked: tf.Tensor, branch: Callable[[], T], otherwise: T) -> T:
+    """The same, where most calls go on with a value that is already there."""
+    return either(asked, branch, lambda: otherwise)
 
 
 def repeat(goes_on: Callable[[T], tf.Tensor], step: Callable[[T], T], start: T) -> T:

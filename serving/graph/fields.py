@@ -26,7 +26,9 @@ class Listed(NamedTuple):
     @property
     def requests(self) -> tf.Tensor:
         """[values] the request that each value is from."""
-        return tf.searchsorted(self.splits, tf.range(tf.size(self.values)), side="right") - 1
+        # `tf.searchsorted` does the same, in twice the operations, and this is traced dozens of times.
+        splits, places = tf.expand_dims(self.splits, 0), tf.expand_dims(tf.range(tf.size(self.values)), 0)
+        return tf.squeeze(tf.raw_ops.UpperBound(sorted_inputs=splits, values=places), 0) - 1
 
     @property
     def places(self) -> tf.Tensor:
@@ -64,30 +66,34 @@ class Fields:
     """Parsed fields that keep to their limits."""
 
     def __init__(self, lists: dict[str, Listed], fields: Mapping[str, Field]) -> None:
+        self._lists, self._names = lists, list(fields)
         splits = tf.stack([lists[name].splits for name in fields])
-        ends = splits[:, 1:]
-        lengths = ends - splits[:, :-1]  # [fields, batch]
-        limits = np.array([[field.limit] for field in fields.values()], np.int32)
-        messages = [
-            f"`{name}` takes at most {field.limit} value{'s' * (field.limit > 1)}" for name, field in fields.items()
-        ]
-        lengths = after(require_none(messages, tf.reduce_any(lengths > limits, 1)), lengths)
-
-        def by_name(stacked: tf.Tensor) -> dict[str, tf.Tensor]:
-            return dict(zip(fields, tf.unstack(stacked, len(fields)), strict=True))
-
-        self.lists = lists
-        self.lengths = by_name(lengths)  # [batch]
-        self.given = by_name(tf.reduce_any(lengths > 0, 1))  # whether any request of the batch has a value
-        self._last = by_name(ends * tf.sign(lengths))  # [batch] where the last value lies, from 1; 0 for none
+        lengths = splits[:, 1:] - splits[:, :-1]  # [fields, batch]
+        longest = tf.reduce_max(lengths, 1)
+        limits = {name: field.limit for name, field in fields.items()}
+        messages = [f"`{name}` takes at most {limit} value{'s' * (limit > 1)}" for name, limit in limits.items()]
+        check = require_none(messages, longest > list(limits.values()))
+        self._lengths, self._given = after(check, (lengths, longest > 0))
 
     def __getitem__(self, name: str) -> Listed:
-        return self.lists[name]
+        return self._lists[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._lists
+
+    def lengths(self, name: str) -> tf.Tensor:
+        """[batch] how many values each request has."""
+        return tf.gather(self._lengths, self._names.index(name))
+
+    def given(self, *names: str) -> tf.Tensor:
+        """Whether any request of the batch has a value for any of these."""
+        return tf.reduce_any(self._given & [name in names for name in self._names])
 
     def one(self, name: str, default: str | int | tf.Tensor) -> tf.Tensor:
         """[batch] a field of one value."""
-        values = self[name].values
-        return tf.gather(tf.concat([tf.convert_to_tensor([default], values.dtype), values], 0), self._last[name])
+        values, has_value = self[name].values, self.lengths(name)
+        default_first = tf.concat([tf.convert_to_tensor([default], values.dtype), values], 0)
+        return tf.gather(default_first, tf.cumsum(has_value) * has_value)
 
 
 def code_among(values: tf.Tensor, names: Sequence[str]) -> tf.Tensor:

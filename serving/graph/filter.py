@@ -23,4 +23,8 @@ def passing_filter(conditions: Conditions, requests: Requests) -> tf.Tensor:
         everything = tf.ones([requests.size, requests.items.count + requests.new_items], tf.bool)
         return conditions.fold(parsed, tf.unique(parsed.group).idx, requests, narrow, everything)
 
-    return rarely(requests.fields.given["filter"], evaluate, tf.zeros([0, 0], tf.bool))
+    return rarely(requests.fields.given("filter"), evaluate, no_filter())
+
+
+def no_filter() -> tf.Tensor:
+    return tf.zeros([0, 0], tf.bool)

@@ -28,25 +28,29 @@ class Listing(tf.Module):
     def __call__(self, scores: tf.Tensor, requests: Requests, choices: Choices) -> Reply:
         scores = tf.reshape(scores, [requests.size, choices.width])  # the optimiser cannot see a branch's shape
         longest = tf.maximum(tf.reduce_max(requests.k), 0)
-        probabilities, given = tf.nn.softmax(scores), requests.fields.given
+        probabilities = tf.nn.softmax(scores)
 
         def shares_of(picks: tf.Tensor) -> tf.Tensor:
             return tf.where(picks >= 0, at(probabilities, tf.maximum(picks, 0)), 0.0)
 
-        def with_promoted(picks: tf.Tensor, shares: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            picks, shares = promote.insert(reserved, picks, shares, shares_of(reserved))
-            return picks, never_rising(shares)
+        def best_of(scores: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            picks = self._best(scores, requests, choices, longest)
+            return picks, never_rising(shares_of(picks)) if self._max_run else shares_of(picks)
 
-        promotes = given["promote"] | given["promote_at"]
-        ordinary = rarely(given["chance_of"], lambda: _only_asked_for(scores, requests, choices), scores)
-        ordinary, reserved = rarely(
-            promotes,
-            lambda: promote.reserve(self.conditions, ordinary, requests, choices, longest),
-            (ordinary, tf.zeros([0, 0], tf.int32)),
-        )
-        picks = self._best(ordinary, requests, choices, longest)
-        shares = never_rising(shares_of(picks)) if self._max_run else shares_of(picks)
-        picks, shares = rarely(promotes, lambda: with_promoted(picks, shares), (picks, shares))
+        def steered() -> tuple[tf.Tensor, tf.Tensor]:
+            asked_for = rarely(
+                requests.fields.given("chance_of"), lambda: _only_asked_for(scores, requests, choices), scores
+            )
+            promotes = requests.fields.given("promote", "promote_at")
+            ordinary, reserved = rarely(
+                promotes,
+                lambda: promote.reserve(self.conditions, asked_for, requests, choices, longest),
+                (asked_for, tf.zeros([0, 0], tf.int32)),
+            )
+            picked = best_of(ordinary)
+            return rarely(promotes, lambda: promote.insert(reserved, *picked, shares_of(reserved)), picked)
+
+        picks, shares = best_of(scores) if requests.plain else steered()
         listed = (picks >= 0) & (tf.range(longest) < requests.k[:, None])
         rows = tf.where(listed, choices.rows(tf.maximum(picks, 0)), -1)
         return self._ids(rows, requests), tf.where(listed, shares, 0.0)
@@ -55,7 +59,7 @@ class Listing(tf.Module):
         """[batch, longest] columns, and then NO_PICK."""
         count = tf.minimum(longest, choices.width)
         if self._max_run:
-            longest_run = tf.where(requests.fields.lengths["chance_of"] > 0, MAX_K, self._max_run.length)
+            longest_run = tf.where(requests.fields.lengths("chance_of") > 0, MAX_K, self._max_run.length)
             picks = best_without_runs(scores, count, choices.take(self.groups, -1), longest_run)
         else:
             picks = best(scores, count)
@@ -77,5 +81,5 @@ class Listing(tf.Module):
 
 def _only_asked_for(scores: tf.Tensor, requests: Requests, choices: Choices) -> tf.Tensor:
     """`chance_of` keeps other items out of the list. Unlike `candidates`, it leaves them their share of the scores."""
-    asks = requests.fields.lengths["chance_of"] > 0
+    asks = requests.fields.lengths("chance_of") > 0
     return keep_only(scores, choices.among(requests.rows("chance_of")) | ~asks[:, None])

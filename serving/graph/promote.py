@@ -6,7 +6,7 @@ from afra.schemas.request import MAX_K
 from afra.serving.graph.choices import Choices, keep_only
 from afra.serving.graph.conditions import Conditions, paired, per_request
 from afra.serving.graph.control_flow import after, require
-from afra.serving.graph.ranking import INELIGIBLE, NO_PICK, at, eligible
+from afra.serving.graph.ranking import INELIGIBLE, NO_PICK, at, eligible, never_rising
 from afra.serving.graph.requests import Requests
 
 
@@ -27,7 +27,7 @@ def reserve(
     steps = tf.math.count_nonzero((all_positions > 0) & (all_positions < own_positions), 1, dtype=tf.int32)
     steps, position_of_condition = after(require(faults), (steps, tf.cast(positions.values, tf.int32)))
     parsed, batch = conditions.parse("promote", requests), tf.range(requests.size)
-    lists_chances = requests.fields.lengths["chance_of"] > 0
+    lists_chances = requests.fields.lengths("chance_of") > 0
 
     def take_best(state: tuple, matches: tf.Tensor, chosen: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         left, reserved = state
@@ -52,4 +52,4 @@ def insert(
     shares = tf.maximum(at(shares, next_ordinary), reserved_shares)
     # A list that ends before a reserved position closes up.
     filled_first = tf.argsort(tf.cast(tf.equal(picks, NO_PICK), tf.int32), 1, stable=True)
-    return at(picks, filled_first), at(shares, filled_first)
+    return at(picks, filled_first), never_rising(at(shares, filled_first))

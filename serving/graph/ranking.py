@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from afra.schemas.request import MAX_K
+from afra.serving.graph.control_flow import repeat
 
 INELIGIBLE = -1e30  # the log-score of an item that must not be listed
 LAST = -1e3  # added to that of an item whose score is multiplied by 0: it stays eligible, behind all others
@@ -56,7 +56,11 @@ def best_without_runs(scores: tf.Tensor, k: tf.Tensor, groups: tf.Tensor, longes
 
 def never_rising(shares: tf.Tensor) -> tf.Tensor:
     """Each list's running minimum, by doubling the reach. An item that was moved down takes the score above it."""
-    for power in range(MAX_K.bit_length()):
-        earlier = tf.pad(shares, [[0, 0], [2**power, 0]], constant_values=1.0)
-        shares = tf.minimum(shares, earlier[:, : tf.shape(shares)[1]])
-    return shares
+    shape = tf.shape(shares)
+
+    def reach_further(state: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        reach, lowest = state
+        earlier = tf.slice(tf.pad(lowest, [[0, 0], [reach, 0]], constant_values=1.0), [0, 0], shape)
+        return 2 * reach, tf.minimum(lowest, earlier)
+
+    return repeat(lambda state: state[0] < shape[1], reach_further, (tf.constant(1), shares))[1]

@@ -1,6 +1,8 @@
 """Parses and checks a batch of serialized requests, and turns the shop's ids and values into numbers."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 import pyarrow.compute as pc
@@ -9,13 +11,19 @@ import tensorflow as tf
 from afra.models.learner import Task
 from afra.models.scorer import Queries, Scorer
 from afra.schemas.live import LIVE_FIELDS, LIVE_ITEMS
-from afra.schemas.request import DEFAULT_K, LATEST_TIME, MAX_BATCH, MAX_K, REQUEST_FIELDS, Field
+from afra.schemas.request import DEFAULT_K, HISTORY_FIELDS, LATEST_TIME, MAX_BATCH, MAX_K, REQUEST_FIELDS, Field
 from afra.serving.graph.carousels import with_carousels
-from afra.serving.graph.control_flow import after, rarely, require
-from afra.serving.graph.fields import Codes, Fields, Listed, parse
+from afra.serving.graph.control_flow import after, either, rarely, require
+from afra.serving.graph.fields import Codes, Fields, Listed, code_among, parse
 from afra.serving.graph.history import History, latest_window, of_entities, oldest_first, per_event
 
+T = TypeVar("T")
+
 _SEPARATOR = "\x1f"
+_PLAIN_FIELDS = (*HISTORY_FIELDS, "k", "now", "target_action", "carousel")  # no rule reads them
+# Parsing gives no values both for an empty field and for a missing one. So the key is sought in the request's bytes:
+# the tag of a key, its length of 10, the name, and the tag of its value.
+_CANDIDATES_KEY = r"\x0a\x0acandidates\x12"
 
 
 class ItemIds(tf.Module):
@@ -72,7 +80,6 @@ def _place_among(table: tf.Tensor, ids: Listed) -> tf.Tensor:
 class Requests:
     """A batch of checked requests, as the rules see it."""
 
-    serialized: tf.Tensor  # [batch]
     fields: Fields
     size: tf.Tensor  # of the batch
     k: tf.Tensor  # [batch]
@@ -82,6 +89,17 @@ class Requests:
     anchor_entity: tf.Tensor  # [batch]
     new_ids: tf.Tensor | None  # [batch, n] the new items' ids, among ""; None for a model without live signals
     items: ItemIds
+    has_candidates: tf.Tensor  # [batch] whether the field is there, even if empty
+    steered: tf.Tensor | None  # whether any request has a field that a rule reads; None where it is known that none has
+
+    @property
+    def plain(self) -> bool:
+        return self.steered is None
+
+    def plain_or_steered(self, function: Callable[["Requests"], T]) -> T:
+        """Traces the function a second time for batches without rules' fields, which then pay nothing for them."""
+        plain = replace(self, steered=None, new_ids=None)
+        return either(self.steered, lambda: function(self), lambda: function(plain))
 
     @property
     def new_items(self) -> tf.Tensor | int:
@@ -113,20 +131,23 @@ class RequestReader(tf.Module):
         fields = Fields(with_carousels(parse(serialized, known), self._recommend.carousel_fields()), known)
         k, now = fields.one("k", DEFAULT_K), fields.one("now", tf.cast(tf.timestamp(), tf.int64))
         anchor_entity = fields.one("similar_to_entity", self._catalogue.target.name)
-        events = {name: fields[name] for name in ("item_id", "entity", "action", "timestamp")}
+        events = {name: fields[name] for name in HISTORY_FIELDS}
         k, now, events = after(self._check(fields, k, now, anchor_entity), (k, now, events))
         new_ids = self._new_ids(fields) if self._live else None
+        without_key = tf.strings.regex_replace(serialized, _CANDIDATES_KEY, "", replace_global=False)
+        has_candidates = tf.strings.length(without_key) < tf.strings.length(serialized)
         return Requests(
-            serialized=serialized,
             fields=fields,
             size=tf.size(serialized),
             k=tf.cast(k, tf.int32),
             now=now,
-            history=self._history(events, fields.lengths["timestamp"] > 0, new_ids),
+            history=self._history(events, fields.lengths("timestamp") > 0, new_ids),
             anchor=self.items.numbers(fields.one("similar_to", ""), anchor_entity),
             anchor_entity=anchor_entity,
             new_ids=new_ids,
             items=self.items,
+            has_candidates=has_candidates,
+            steered=fields.given(*(REQUEST_FIELDS.keys() - _PLAIN_FIELDS)) | tf.reduce_any(has_candidates),
         )
 
     def queries(self, requests: Requests) -> Queries:
@@ -138,7 +159,7 @@ class RequestReader(tf.Module):
         no_cart = tf.zeros([requests.size, 0], tf.int32)
         no_actions = tf.zeros([requests.size, len(self._catalogue.actions.values) + 1])
         cart, target_action = rarely(
-            fields.given["cart"] | fields.given["target_action"],
+            fields.given("cart", "target_action"),
             lambda: (self._cart(fields["cart"]), self._target_action(fields["target_action"], no_actions)),
             (no_cart, no_actions),
         )
@@ -159,12 +180,16 @@ class RequestReader(tf.Module):
             "`now` must be Unix time in seconds": (now > LATEST_TIME) | (now < -LATEST_TIME),
             "`timestamp` must be Unix time in seconds": (times > LATEST_TIME) | (times < -LATEST_TIME),
         }
+        carousels = list(self._recommend.carousels)
+        unknown = (
+            tf.equal(code_among(fields["carousel"].values, carousels), 0) if carousels else fields.given("carousel")
+        )
+        faults[f"`carousel` is unknown; the config names: {', '.join(carousels) or 'none'}"] = unknown
+        events = fields.lengths("item_id")
         for name in ("entity", "action", "timestamp"):
-            unequal = tf.not_equal(fields.lengths[name], fields.lengths["item_id"])
-            optional = name != "entity" or self.entities is None
-            faults[f"`{name}` needs one value for each `item_id`"] = (
-                unequal & (fields.lengths[name] > 0) if optional else unequal
-            )
+            lengths, is_optional = fields.lengths(name), name != "entity" or self.entities is None
+            unequal = tf.not_equal(lengths, events)
+            faults[f"`{name}` needs one value for each `item_id`"] = unequal & (lengths > 0) if is_optional else unequal
         if self.entities is not None:
             names = ", ".join(self._catalogue.names)
             faults[f"`entity` must be one of {names}"] = tf.equal(self.entities(fields["entity"].values), 0)
@@ -190,7 +215,7 @@ class RequestReader(tf.Module):
         return tf.cond(
             tf.reduce_any(is_new),
             lambda: ids.holding(tf.where(is_new, ids.values, "")).padded(),
-            lambda: tf.zeros([tf.size(fields.lengths[LIVE_ITEMS]), 0], tf.string),
+            lambda: tf.zeros([tf.size(fields.lengths(LIVE_ITEMS)), 0], tf.string),
         )
 
     def _cart(self, ids: Listed) -> tf.Tensor:

@@ -1,6 +1,7 @@
 """Which of the catalogue's items are scored at all. A subset is a vector of distinct rows; an empty one means all."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ from afra.models.learner import Task
 from afra.models.scorer import Scorer, frozen
 from afra.schemas.live import LIVE_ITEMS
 from afra.serving.graph.conditions import Conditions
-from afra.serving.graph.control_flow import rarely
+from afra.serving.graph.control_flow import either, rarely
 from afra.serving.graph.requests import Requests
-from afra.serving.graph.rules.rule import Rule, no_rows
+from afra.serving.graph.rules.rule import Rule, no_rows, rules_for
 
 FILTERED = 16_384  # of the items that pass a filter, this many of the most popular are scored
 
@@ -40,32 +41,32 @@ class Shortlisting(tf.Module):
 
     def __call__(self, requests: Requests, encoded: Any, passing: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The subset, and whether it is sure to hold every eligible item."""
+        if requests.plain:
+            return self._shortlist_and([], self._lifted(requests), requests, encoded), tf.constant(False)
         confined, confining = _confinement(self.rules, requests)
-        has_filter = requests.fields.given["filter"]
+        has_filter = requests.fields.given("filter")
         filtered = rarely(has_filter & ~confined, lambda: self._passing_rows(passing), no_rows())
         complete = confined | (has_filter & (tf.size(filtered) <= FILTERED))
         named = rarely(confined, lambda: tf.concat([rule.lifted(requests) for rule in confining], 0), no_rows())
         own = [named, filtered[:FILTERED]]
 
         def with_shortlist() -> tf.Tensor:
+            asked_for = [requests.rows(name).values for name in ("chance_of", LIVE_ITEMS) if name in requests.fields]
+            lifted = rarely(~complete, lambda: self._lifted(requests), no_rows())
+            return self._shortlist_and(own + asked_for, lifted, requests, encoded)
+
+        subset = either(complete & ~_is_live(requests), lambda: tf.sort(_distinct(own, requests)), with_shortlist)
+        return subset, complete
+
+    def _shortlist_and(self, rows: list[tf.Tensor], lifted: tf.Tensor, requests: Requests, encoded: Any) -> tf.Tensor:
+        def joined() -> tf.Tensor:
             if (shortlist := self.scorer.shortlist(encoded)) is None:
                 return no_rows()
-            lifted = tf.cond(complete, no_rows, lambda: self._lifted(requests))
-            asked_for = [
-                requests.rows(name).values for name in ("chance_of", LIVE_ITEMS) if name in requests.fields.lists
-            ]
-            others = tf.concat([*own, *asked_for, lifted], 0)
-            # Picking rows out of a table is several times slower than reading all of it.
-            return tf.cond(
-                tf.size(lifted) > requests.items.count // 4,
-                no_rows,
-                lambda: tf.cond(
-                    tf.size(others) > 0, lambda: _distinct([shortlist, others], requests), lambda: shortlist
-                ),
-            )
+            others = tf.concat([*rows, lifted], 0)
+            return tf.cond(tf.size(others) > 0, lambda: _distinct([shortlist, others], requests), lambda: shortlist)
 
-        subset = tf.cond(complete & ~_is_live(requests), lambda: tf.sort(_distinct(own, requests)), with_shortlist)
-        return subset, complete | tf.equal(tf.size(subset), 0)
+        # Picking rows out of a table is several times slower than reading all of it.
+        return tf.cond(tf.size(lifted) > requests.items.count // 4, no_rows, joined)
 
     def _passing_rows(self, passing: tf.Tensor) -> tf.Tensor:
         """The most popular first, and one more than FILTERED at most."""
@@ -73,13 +74,14 @@ class Shortlisting(tf.Module):
         return tf.gather(tf.convert_to_tensor(self.by_popularity), places)
 
     def _lifted(self, requests: Requests) -> tf.Tensor:
-        promoted = rarely(
-            requests.fields.given["promote"], lambda: self.conditions.rows_matching_any("promote", requests), no_rows()
-        )
-        by_rules = [
-            rarely(rule.asked(requests), lambda rule=rule: rule.lifted(requests), no_rows()) for rule in self.rules
-        ]
-        return tf.concat([promoted, *by_rules], 0)
+        def by(rule: Rule) -> tf.Tensor:
+            return tf.cond(rule.asked(requests), lambda: rule.lifted(requests), no_rows)
+
+        rows = [no_rows(), *map(by, rules_for(requests, self.rules))]
+        if not requests.plain:
+            promoted = partial(self.conditions.rows_matching_any, "promote", requests)
+            rows.append(rarely(requests.fields.given("promote"), promoted, no_rows()))
+        return tf.concat(rows, 0)
 
 
 def _confinement(rules: Sequence[Rule], requests: Requests) -> tuple[tf.Tensor, list[Rule]]:
@@ -89,7 +91,7 @@ def _confinement(rules: Sequence[Rule], requests: Requests) -> tuple[tf.Tensor, 
 
 
 def _is_live(requests: Requests) -> tf.Tensor:
-    return tf.constant(False) if requests.new_ids is None else requests.fields.given[LIVE_ITEMS]
+    return tf.constant(False) if requests.new_ids is None else requests.fields.given(LIVE_ITEMS)
 
 
 def _distinct(parts: list[tf.Tensor], requests: Requests) -> tf.Tensor:

@@ -3,6 +3,8 @@
 Only the scorer differs between kinds.
 """
 
+from collections.abc import Callable
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -15,11 +17,11 @@ from afra.schemas.request import MAX_BATCH, MAX_K, RULES
 from afra.serving.graph.choices import Choices, keep_only
 from afra.serving.graph.conditions import Conditions
 from afra.serving.graph.control_flow import after, for_each, rarely, repeat, require
-from afra.serving.graph.filter import passing_filter
+from afra.serving.graph.filter import no_filter, passing_filter
 from afra.serving.graph.listing import Listing, Reply
 from afra.serving.graph.live import LiveScores
 from afra.serving.graph.requests import RequestReader, Requests
-from afra.serving.graph.rules.rule import Rule, Sources, no_rows
+from afra.serving.graph.rules.rule import Rule, Sources, no_rows, rules_for
 from afra.serving.graph.selection import Shortlisting, confined_subset
 
 
@@ -46,8 +48,12 @@ class ServingGraph(tf.Module):
     def _together(self, inputs: tf.Tensor) -> Reply:
         requests = self.reader.read(inputs)
         encoded = self.scorer.encode(self.reader.queries(requests))
-        passing = passing_filter(self.conditions, requests)
-        return self._rank(requests, encoded, passing, confined_subset(self.rules, requests))
+        passing, subset = rarely(
+            requests.steered,
+            lambda: (passing_filter(self.conditions, requests), confined_subset(self.rules, requests)),
+            (no_filter(), no_rows()),
+        )
+        return self._rank(requests, encoded, passing, subset)
 
     def _one_by_one(self, inputs: tf.Tensor) -> Reply:
         """For a large catalogue: each request gets its own shortlist, and memory does not grow with the batch."""
@@ -68,9 +74,14 @@ class ServingGraph(tf.Module):
         assert self.shortlisting is not None
         requests = self.reader.read(inputs)
         encoded = self.scorer.encode(self.reader.queries(requests))
-        passing = passing_filter(self.conditions, requests)
-        subset, complete = self.shortlisting(requests, encoded, passing)
-        complete |= requests.fields.given["chance_of"]
+        shortlisting = self.shortlisting
+
+        def select(requests: Requests) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+            passing = no_filter() if requests.plain else passing_filter(self.conditions, requests)
+            return passing, *shortlisting(requests, encoded, passing)
+
+        passing, subset, complete = requests.plain_or_steered(select)
+        complete |= requests.fields.given("chance_of")
 
         def attempt(state: tuple[tf.Tensor, tf.Tensor, Reply]) -> tuple[tf.Tensor, tf.Tensor, Reply]:
             _, subset, _ = state
@@ -83,43 +94,41 @@ class ServingGraph(tf.Module):
 
     def _rank(self, requests: Requests, encoded: Any, passing: tf.Tensor, subset: tf.Tensor) -> Reply:
         """Scores the catalogue's rows in `subset`, or all if it is empty, and makes the lists."""
-        items, choices = requests.items.count, Choices(requests, subset)
+        items = requests.items.count
         scores = tf.cond(
             tf.size(subset) > 0,
             lambda: self.scorer.score(encoded, CandidateSet(items, subset)),
             lambda: self.scorer.score(encoded, CandidateSet(items)),
         )
-        scores = tf.ensure_shape(scores, [None, None])
-        if self.live is not None:
-            given = requests.fields.given
-            scores = rarely(
-                given[LIVE_ITEMS] | given[LIVE_COUNTS], lambda: self._rescored(scores, requests, choices), scores
-            )
-        return self.listing(self._apply_rules(scores, requests, choices, passing), requests, choices)
+
+        def finish(requests: Requests, scores: tf.Tensor) -> Reply:
+            choices = Choices(requests, None if requests.plain and self.shortlisting is None else subset)
+            if not requests.plain:
+                scores = self._rescored(scores, requests, choices)
+                scores = _when(requests.fields.given("filter"), partial(_filtered, passing, choices), scores)
+            for rule in rules_for(requests, self.rules):
+                scores = _when(rule.asked(requests), partial(rule.apply, requests=requests, choices=choices), scores)
+            return self.listing(scores, requests, choices)
+
+        return requests.plain_or_steered(partial(finish, scores=tf.ensure_shape(scores, [None, None])))
 
     def _rescored(self, scores: tf.Tensor, requests: Requests, choices: Choices) -> tf.Tensor:
         """With the live signals, and with a further column for each new item."""
-        assert self.live is not None
-        ids, counts = requests.fields[LIVE_ITEMS], requests.fields[LIVE_COUNTS]
-        scores, new = self.live.rescore(
-            scores, choices.candidate_set(), ids, requests.items.numbers(ids.values), counts
-        )
-        return tf.concat([scores, new.scores[:, : requests.new_items]], 1)
-
-    def _apply_rules(self, scores: tf.Tensor, requests: Requests, choices: Choices, passing: tf.Tensor) -> tf.Tensor:
-        """Each rule runs only if some request of the batch needs it. Those that need a field are skipped as one."""
-        asked = {rule: rule.asked(requests) for rule in self.rules}
-        on_request = [rule for rule in self.rules if not rule.by_default]
-        has_filter = requests.fields.given["filter"]
-
-        def apply(rules: list[Rule], scores: tf.Tensor) -> tf.Tensor:
-            for rule in rules:
-                scores = tf.cond(asked[rule], lambda: rule.apply(scores, requests, choices), lambda: scores)  # noqa: B023
+        if (live := self.live) is None:
             return scores
+        ids, counts = requests.fields[LIVE_ITEMS], requests.fields[LIVE_COUNTS]
 
-        def apply_fields() -> tf.Tensor:
-            filtered = tf.cond(has_filter, lambda: keep_only(scores, choices.narrow(passing)), lambda: scores)
-            return apply(on_request, filtered)
+        def rescored() -> tf.Tensor:
+            known, new = live.rescore(scores, choices.candidate_set(), ids, requests.items.numbers(ids.values), counts)
+            return tf.concat([known, new.scores[:, : requests.new_items]], 1)
 
-        scores = apply([rule for rule in self.rules if rule.by_default], scores)
-        return rarely(tf.reduce_any([has_filter, *(asked[rule] for rule in on_request)]), apply_fields, scores)
+        return rarely(requests.fields.given(LIVE_ITEMS, LIVE_COUNTS), rescored, scores)
+
+
+def _filtered(passing: tf.Tensor, choices: Choices, scores: tf.Tensor) -> tf.Tensor:
+    return keep_only(scores, choices.narrow(passing))
+
+
+def _when(asked: tf.Tensor, change: Callable[[tf.Tensor], tf.Tensor], scores: tf.Tensor) -> tf.Tensor:
+    """Skips work that no request of the batch asks for."""
+    return change(scores) if tf.get_static_value(asked) else tf.cond(asked, lambda: change(scores), lambda: scores)

@@ -6,10 +6,6 @@ from afra.serving.graph.choices import Choices, keep_only
 from afra.serving.graph.requests import Requests
 from afra.serving.graph.rules.rule import Rule
 
-# Parsing gives no values both for an empty field and for a missing one, so the key is sought in the request's bytes:
-# the tag of a key, its length of 10, the name, and the tag of its value.
-_KEY = r"\x0a\x0acandidates\x12"
-
 
 class Candidates(Rule):
     def asked(self, requests: Requests) -> tf.Tensor:
@@ -22,5 +18,4 @@ class Candidates(Rule):
         return requests.rows("candidates").values
 
     def confines(self, requests: Requests) -> tf.Tensor:
-        without_key = tf.strings.regex_replace(requests.serialized, _KEY, "", replace_global=False)
-        return tf.strings.length(without_key) < tf.strings.length(requests.serialized)
+        return requests.has_candidates

@@ -1,5 +1,6 @@
 """What a request rule implements. To add one, subclass `Rule` and name it in `afra.schemas.request.RULES`."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,7 +39,7 @@ class Rule(tf.Module):
 
     def asked(self, requests: Requests) -> tf.Tensor:
         """Whether any request of the batch needs the rule."""
-        return tf.reduce_any([self.by_default, *(requests.fields.given[name] for name in self._fields)])
+        return tf.constant(True) if self.by_default else requests.fields.given(*self._fields)
 
     def apply(self, scores: tf.Tensor, requests: Requests, choices: Choices) -> tf.Tensor:
         """[batch, choices.width] log-scores. Those of a request that does not ask for the rule must stay the same."""
@@ -54,6 +55,10 @@ class Rule(tf.Module):
     def confines(self, requests: Requests) -> tf.Tensor | None:
         """[batch] whether only the `lifted` rows stay eligible, so that no others need be scored; None for never."""
         return None
+
+
+def rules_for(requests: Requests, rules: Sequence[Rule]) -> list[Rule]:
+    return [rule for rule in rules if rule.by_default or not requests.plain]
 
 
 def no_rows() -> tf.Tensor:

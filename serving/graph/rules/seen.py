@@ -17,7 +17,10 @@ class Seen(Rule):
         self.by_default = self._default != "keep"
 
     def apply(self, scores: tf.Tensor, requests: Requests, choices: Choices) -> tf.Tensor:
-        seen, rows = requests.fields.one("seen", self._default), requests.history.rows
+        rows = requests.history.rows
+        if requests.plain:
+            return choices.add(scores, rows, INELIGIBLE)  # it gets such requests only under `seen: drop`
+        seen = requests.fields.one("seen", self._default)
         require({"`seen` must be keep, drop or only": tf.equal(code_among(seen, ["keep", "drop", "only"]), 0)})
         penalty = tf.where(tf.equal(seen, "drop"), INELIGIBLE, 0.0)
         scores = choices.add(scores, rows, tf.gather(penalty, rows.requests))

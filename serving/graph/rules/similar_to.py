@@ -31,7 +31,7 @@ class SimilarTo(Rule):
             self.categories = frozen(np.pad(codes, (1, after_target), constant_values=none), tf.int32)
 
     def asked(self, requests: Requests) -> tf.Tensor:
-        return requests.fields.given["similar_to"]
+        return requests.fields.given("similar_to")
 
     def apply(self, scores: tf.Tensor, requests: Requests, choices: Choices) -> tf.Tensor:
         anchor, numbers = requests.anchor, choices.rows(tf.range(choices.scored)) + 1

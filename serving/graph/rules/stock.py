@@ -20,16 +20,16 @@ class Stock(Rule):
         self._penalty_of_new = INELIGIBLE if target.has_table else 0.0
 
     def asked(self, requests: Requests) -> tf.Tensor:
-        return super().asked(requests) | (requests.new_items > 0)
+        return (
+            super().asked(requests) if requests.new_ids is None else super().asked(requests) | (requests.new_items > 0)
+        )
 
     def apply(self, scores: tf.Tensor, requests: Requests, choices: Choices) -> tf.Tensor:
-        penalty, given = choices.take(self.penalty, self._penalty_of_new), requests.fields.given
-
-        def with_changes() -> tf.Tensor:
-            on_sale = choices.among(requests.rows("available")) | tf.equal(penalty, 0)
-            return choices.add(keep_only(scores, on_sale), requests.rows("unavailable"), INELIGIBLE)
-
-        return tf.cond(given["available"] | given["unavailable"], with_changes, lambda: tf.nn.bias_add(scores, penalty))
+        penalty = choices.take(self.penalty, self._penalty_of_new)
+        if requests.plain:
+            return tf.nn.bias_add(scores, penalty)
+        on_sale = choices.among(requests.rows("available")) | tf.equal(penalty, 0)
+        return choices.add(keep_only(scores, on_sale), requests.rows("unavailable"), INELIGIBLE)
 
     def lifted(self, requests: Requests) -> tf.Tensor:
         return requests.rows("available").values

@@ -24,7 +24,7 @@ class WeightBy(Rule):
 
     def apply(self, scores: tf.Tensor, requests: Requests, choices: Choices) -> tf.Tensor:
         column = code_among(requests.fields.one("weight_by", ""), self._columns)
-        unknown = tf.equal(column, 0) & (requests.fields.lengths["weight_by"] > 0)
+        unknown = tf.equal(column, 0) & (requests.fields.lengths("weight_by") > 0)
         require({f"`weight_by` takes a numeric column; known: {', '.join(self._columns) or 'none'}": unknown})
         log_weights = choices.take(tf.gather(self.log_weights, column), LAST)
         return scores + tf.cast(column > 0, tf.float32)[:, None] * log_weights
