@@ -35,7 +35,7 @@ class Recommender:
             with _on_disk(self.folder) as folder, _without_deprecation_notice():
                 self.signature = tf.compat.v1.saved_model.load(session, ["serve"], folder).signature_def[SIGNATURE]
         except (OSError, ValueError, IndexError, RuntimeError, tf.errors.OpError) as error:
-            raise InputError(f"{self.folder} cannot be loaded: {cause_of(error)}") from None
+            raise InputError(f"{self.folder} cannot be loaded: {_cause(error)}") from None
         fetch = [self.signature.outputs[name].name for name in ("classes", "scores")]
         # Private, because the public `make_callable` goes through `Session.run`, which works out feeds and fetches on
         # every call: that measured 55 µs, a quarter of a request to `popularity`.
@@ -48,7 +48,7 @@ class Recommender:
         try:
             classes, scores = self._call(np.asarray(serialized, dtype=object))
         except tf.errors.InvalidArgumentError as error:
-            raise InputError(cause_of(error)) from None
+            raise InputError(_cause(error)) from None
         except UnicodeDecodeError:  # TensorFlow's message quotes the bytes that it refused
             raise InputError("a request is not a serialized tf.Example of UTF-8 text and integers") from None
         return classes, scores
@@ -73,7 +73,8 @@ class Recommender:
 def _session_options() -> tf.compat.v1.ConfigProto:
     # Operations run on the caller's thread: most are so small that handing them to a pool costs more than they do.
     options = tf.compat.v1.ConfigProto(inter_op_parallelism_threads=-1, device_count={"GPU": 0})
-    # The graph optimiser takes seconds on every load. Without it, nested functions need inlining to keep it out.
+    # The graph optimiser would take two seconds on every load, to save under 5% of a request's time. A function that
+    # is not inlined would still run it on its first call.
     options.graph_options.rewrite_options.disable_meta_optimizer = True
     options.graph_options.optimizer_options.do_function_inlining = True
     return options
@@ -111,7 +112,7 @@ def _without_deprecation_notice() -> Iterator[None]:
         tf.get_logger().removeFilter(is_other)
 
 
-def cause_of(error: Exception) -> str:
+def _cause(error: Exception) -> str:
     """The message without TensorFlow's node names and brackets."""
     text = re.sub(r"\{\{(function_)?node [^}]*\}\}", "", getattr(error, "message", str(error))).split("\n\t [[")[0]
     if failed := re.search(r"assertion failed: \[(.*)\]", text, re.DOTALL):

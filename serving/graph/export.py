@@ -22,7 +22,7 @@ from afra.schemas.files import is_local
 from afra.schemas.model_card import EMBEDDINGS, ModelCard, read_card, write_card
 from afra.schemas.request import REQUEST_FIELDS, Signature
 from afra.serving.client.encoding import encode_request
-from afra.serving.client.recommender import SIGNATURE, cause_of
+from afra.serving.client.recommender import SIGNATURE, Recommender
 from afra.serving.graph.fields import Codes
 from afra.serving.graph.serving_graph import ServingGraph
 from afra.storage.memory import release_memory
@@ -68,6 +68,8 @@ def export_model(config: Config, name: str, catalogue: Catalogue, model: UPath, 
             table = pa.table({"id": target.ids, "embedding": cells})
             pq.write_table(table, (folder / EMBEDDINGS).path, compression="none", use_dictionary=False)
         write_card(folder, card)
+        if signature.carousels:
+            _try_carousels(Recommender(folder))
         if folder != destination:
             copy(folder, destination)
     return card
@@ -76,15 +78,19 @@ def export_model(config: Config, name: str, catalogue: Catalogue, model: UPath, 
 def _save_graph(graph: ServingGraph, task: Task, folder: Path) -> None:
     inputs = tf.TensorSpec([None], tf.string, "inputs")
     serve = tf.function(graph.serve, autograph=False).get_concrete_function(inputs)
-    for name in task.recommend.carousels:
-        try:
-            serve(tf.constant([encode_request({"carousel": name})]))
-        except tf.errors.InvalidArgumentError as error:
-            raise InputError(f"recommend.carousels.{name}: {cause_of(error)}") from None
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(_Export(graph, serve), str(folder), {SIGNATURE: serve}, options)
     _name_classify_method(folder)
     _write_warm_up(task, folder)
+
+
+def _try_carousels(model: Recommender) -> None:
+    """The config cannot say whether the log has a carousel's actions, or times for its `age_days`."""
+    for name in model.card.signature.carousels:
+        try:
+            model.recommend([{"carousel": name}])
+        except InputError as error:
+            raise InputError(f"recommend.carousels.{name}: {error}") from None
 
 
 def _for_display(catalogue: Catalogue) -> Catalogue:

@@ -42,6 +42,13 @@ def events(tmp_path):
     return tmp_path / "events.parquet"
 
 
+def events_and_rest(echoed):
+    """The order of a basket's lines says nothing, so the events of one second are sorted."""
+    fields = {name: values.split(",") for name, _, values in (field.partition("=") for field in echoed)}
+    events = list(zip(*(fields.pop(name) for name in ("timestamp", "item_id", "entity", "action")), strict=True))
+    return [event[0] for event in events], sorted(events), fields
+
+
 def test_each_user_is_asked_with_their_own_history_and_last_context(shop, monkeypatch):
     model, dataset, events = shop
     monkeypatch.setattr(every_user, "_ROWS_AT_ONCE", 3000)
@@ -55,7 +62,10 @@ def test_each_user_is_asked_with_their_own_history_and_last_context(shop, monkey
         history = [f"{name}={','.join(rows[name])}" for name in ("action", "entity", "item_id", "timestamp")]
         expected[user] = ["echo", *sorted([*history, f"country={rows.country.iloc[-1]}", "now=42"])]
     assert len(expected) > 256
-    assert written.groupby("user_id").item_id.agg(list).to_dict() == expected
+    echoed = written.groupby("user_id").item_id.agg(list).to_dict()
+    assert {user: events_and_rest(fields) for user, fields in echoed.items()} == {
+        user: events_and_rest(fields) for user, fields in expected.items()
+    }
     assert (written.score == 0.5 ** written["rank"]).all()
 
 

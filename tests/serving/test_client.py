@@ -1,16 +1,18 @@
+import copy
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from typer.testing import CliRunner
 from upath import UPath
 
 from afra.cli.main import app
 from afra.schemas.errors import InputError
 from afra.schemas.live import LIVE_FIELDS
-from afra.schemas.request import MAX_BATCH, MAX_HISTORY, REQUEST_FIELDS
+from afra.schemas.request import MAX_BATCH, MAX_HISTORY, REQUEST_FIELDS, Signature
 from afra.serving.client.recommender import Recommender
 from tests.serving.echo_model import export_echo
 
@@ -54,6 +56,15 @@ def test_a_bad_request_gets_one_line_that_names_the_field(model, request_, messa
     with pytest.raises(InputError) as refusal:
         model.recommend([request_])
     assert str(refusal.value) == message
+
+
+def test_a_graph_is_not_sent_a_field_that_it_would_ignore(model):
+    old = copy.copy(model)
+    old.card = replace(model.card, signature=Signature())
+    with pytest.raises(InputError, match="before there was a field `cart`: `afra refresh`"):
+        old.recommend([{"cart": ["a"]}])
+    # It reads an empty list as no list, so it gets an id that no item has.
+    assert old.recommend([{"candidates": [], "cart": None}]) == [[("echo", 0.5), ("candidates=", 0.25)]]
 
 
 def test_bytes_that_are_no_example_are_refused(model):

@@ -20,11 +20,10 @@ from afra.schemas.kinds import KINDS
 from afra.schemas.sequences import DAY
 from afra.serving.client.recommender import Recommender
 from afra.serving.graph.export import WARM_UP
-from tests.builders import START, config_for, small_shop, write_dataset
+from tests.builders import START, config_for, write_dataset
+from tests.serving.reference import ELIGIBLE, NOW, check_list, shop, without_rules
 from tests.training import train
 
-NOW = START + 10 * DAY
-ELIGIBLE = {f"o{n}" for n in range(38)}  # o38 is sold out and o39 is yet to be created
 HISTORY = {"item_id": ["a1", "o5", "a9"], "entity": ["article", "outfit", "article"]}
 
 
@@ -39,7 +38,7 @@ def quick(kind):
 
 
 def trained(folder, options, **recommend):
-    catalogue, log = small_shop()
+    catalogue, log = shop()
     dataset = write_dataset(folder / "data", catalogue, log)
     train(config_for(catalogue, {"m": options}, **recommend), "m", dataset, UPath(folder / "model"))
     return Recommender(folder / "model")
@@ -106,6 +105,81 @@ def test_similar_items_share_the_planted_style(model):
         assert set(similar) == ELIGIBLE - {anchor["similar_to"]}
 
 
+def check_against_numpy(model, batch):
+    own_scores = map(dict, model.recommend([without_rules(request) for request in batch]))
+    for request, together, own in zip(batch, model.recommend(batch), own_scores, strict=True):
+        check_list(request, together, own)
+        check_list(request, model.recommend([request])[0], own)
+
+
+def test_each_field_gives_the_sums_of_numpy(model):
+    conditions = [
+        *("style=sport", "style!=sport", "stores=Köln", "stores!=Bern", "stores=a=b", "style=unheard of", "style!="),
+        *("price<19.99", "price<=19.99", "price>19.99", "price>=19.99", "price=4.99", "price!=4.99", "margin<0"),
+        *("margin>=.3", "margin=0.3", "item_id=o7", "item_id!=o7", "item_id=a1", "age_days<14", "age_days>=14"),
+    ]
+    asks = [
+        *({"filter": [condition]} for condition in conditions),
+        *({"boost": [condition], "boost_percent": [250]} for condition in conditions),
+        *({"promote": [condition], "promote_at": [2]} for condition in conditions),
+        {
+            "filter": [
+                "price>10",
+                "price<30",
+                "price<=40",
+                "stores=Bern",
+                "stores=Köln",
+                "style!=sport",
+                "style!=formal",
+            ]
+        },
+        {"filter": ["price=4.99", "price=9.99", "item_id=o0", "item_id=o1", "item_id=o2"]},
+        {"boost": ["style=sport", "price<20", "style=sport"], "boost_percent": [300, 10, 200]},
+        {"promote": ["style=sport", "style=sport", "item_id=o37"], "promote_at": [7, 1, 30]},
+        {"promote": ["item_id=o37"], "promote_at": [9], "candidates": ["o1", "o2", "o37"]},
+        {"promote": ["style=casual"], "promote_at": [31]},
+        *({"weight_by": column, "k": 40} for column in ("price", "margin")),
+        *({"seen": seen, "k": 40} for seen in ("keep", "drop", "only")),
+        {"candidates": []},
+        {"available": ["o38", "o39", "o1"], "unavailable": ["o1", "o2"], "k": 40},
+        {"chance_of": ["o4", "o38", "o9", "?"]},
+    ]
+    check_against_numpy(model, [{"now": NOW, **HISTORY, **fields} for fields in asks])
+
+
+def test_a_cart_is_a_set_whose_items_are_not_listed(model):
+    completed = ask(model, k=40, cart=["o6", "o2", "?"], **HISTORY)
+    assert set(completed) == ELIGIBLE - {"o2", "o6"}
+    assert ask(model, k=40, cart=["o2", "o6", "o2"], **HISTORY) == pytest.approx(completed, rel=1e-4)
+
+
+def test_a_history_with_timestamps_may_come_in_any_order(model):
+    events = [("o1", "click", NOW - 900), ("o2", "like", NOW - 500), ("o7", "click", NOW - 50), ("o4", "like", NOW - 5)]
+
+    def in_order(*order):
+        ids, actions, times = zip(*(events[place] for place in order), strict=True)
+        return ask(model, item_id=ids, entity=["outfit"] * 4, action=actions, timestamp=times)
+
+    assert in_order(3, 2, 1, 0) == in_order(2, 0, 3, 1) == in_order(0, 1, 2, 3)
+
+
+def test_a_returned_item_falls_and_is_not_offered_again(model):
+    def after(*actions, **fields):
+        count = len(actions) + 1
+        return ask(
+            model,
+            item_id=["o2"] + ["o6"] * len(actions),
+            entity=["outfit"] * count,
+            action=["like", *actions],
+            **fields,
+        )
+
+    assert after("like", "return", k=40)["o6"] < after("like", "click", k=40)["o6"] / 100
+    assert list(after("like", "return", seen="only")) == ["o2"]
+    assert set(after("like", "return", "like", seen="only")) == {"o2", "o6"}
+    assert ask(model, seen="only") == {}
+
+
 @pytest.mark.parametrize(
     ("fields", "named"),
     [
@@ -119,6 +193,21 @@ def test_similar_items_share_the_planted_style(model):
         ({"now": NOW * 1000}, "`now`"),
         ({"filter": ["colour=red"]}, "`filter`"),
         ({"filter": ["style"]}, "`filter`"),
+        (
+            {"filter": ["style<3"]},
+            "on creator, item_id, margin, price, stores, style; and .* on age_days, margin, price",
+        ),
+        ({"filter": ["price<cheap"]}, "`filter` compares"),
+        ({"boost": ["colour=red"], "boost_percent": [200]}, "`boost` takes"),
+        ({"boost": ["style=sport"]}, "`boost_percent`"),
+        ({"boost": ["style=sport"], "boost_percent": [-1]}, "`boost_percent`"),
+        ({"promote_at": [1]}, "`promote_at`"),
+        ({"promote": ["style=sport"], "promote_at": [0]}, "`promote_at`"),
+        ({"promote": ["style=sport", "price<9"], "promote_at": [2, 2]}, "twice"),
+        ({"weight_by": "style"}, "known: price, margin"),
+        ({"seen": "never"}, "`seen`"),
+        ({"target_action": ["return"]}, "actions are: click, like$"),
+        ({"carousel": "sale"}, "`carousel`"),
         ({"half_life_days": -1}, "`half_life_days`"),
         ({"similar_to": "o1", "similar_to_entity": "hat"}, "`similar_to_entity`"),
     ],
@@ -130,42 +219,62 @@ def test_a_malformed_request_fails_its_call_and_names_the_field(model, fields, n
 
 IDS = st.sampled_from(["o1", "o2", "o7", "o38", "a3", "a8", "", "007", "é"])
 
+CONDITIONS = st.sampled_from(
+    [
+        "style=formal",
+        "style=sport",
+        "style!=casual",
+        "stores=Bern",
+        "stores!=Köln",
+        "item_id=o7",
+        "item_id!=o1",
+        "price<30",
+        "price>=9.99",
+        "margin>0",
+        "age_days<30",
+    ]
+)
+
 
 @st.composite
 def requests(draw):
     count = draw(st.integers(0, 12))
 
-    def each(values):
-        return st.lists(values, min_size=count, max_size=count)
+    def each(values, count=count, **options):
+        return st.lists(values, min_size=count, max_size=count, **options)
 
     required = {"item_id": each(IDS), "entity": each(st.sampled_from(["outfit", "article"])), "now": st.just(NOW)}
     optional = {
-        "action": each(st.sampled_from(["click", "like", "sneeze"])),
-        "timestamp": each(st.integers(0, 2 * NOW)),
+        "action": each(st.sampled_from(["click", "like", "return", "sneeze"])),
+        "timestamp": each(st.integers(0, 2 * NOW), unique=True),
         "country": st.sampled_from(["DE", "Mars"]),
         "k": st.integers(1, 60),
-        "candidates": st.lists(IDS, min_size=1),
+        "candidates": st.lists(IDS),
         "exclude": st.lists(IDS),
         "shown": st.lists(IDS),
-        "filter": st.just(["style=formal"]),
+        "filter": st.lists(CONDITIONS, max_size=4),
         "similar_to": IDS,
         "half_life_days": st.integers(0, 30),
+        "cart": st.lists(IDS),
+        "seen": st.sampled_from(["keep", "drop", "only"]),
+        "target_action": st.lists(st.sampled_from(["click", "like"])),
+        "available": st.lists(IDS),
+        "unavailable": st.lists(IDS),
+        "weight_by": st.sampled_from(["price", "margin"]),
+    }
+    boosts, promotions = draw(st.integers(0, 3)), draw(st.integers(0, 3))
+    required |= {"boost": each(CONDITIONS, boosts), "boost_percent": each(st.integers(1, 1000), boosts)}
+    required |= {
+        "promote": each(CONDITIONS, promotions),
+        "promote_at": each(st.integers(1, 9), promotions, unique=True),
     }
     return draw(st.fixed_dictionaries(required, optional=optional))
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(requests(), min_size=1, max_size=4))
-def test_any_valid_request_gets_a_valid_list_whatever_its_batch(model, batch):
-    for request, together in zip(batch, model.recommend(batch), strict=True):
-        allowed = ELIGIBLE & set(request.get("candidates", ELIGIBLE))
-        allowed -= {*request.get("exclude", ()), request.get("similar_to")}
-        allowed = {item for item in allowed if "filter" not in request or int(item[1:]) % 4 == 1}
-        assert {item for item, _ in together} <= allowed
-        assert len(dict(together)) == len(together) == min(request.get("k", 30), len(allowed))
-        alone = model.recommend([request])[0]
-        assert [item for item, _ in alone] == [item for item, _ in together]
-        assert dict(alone) == pytest.approx(dict(together), rel=1e-3)
+def test_any_valid_request_gets_the_list_of_numpy_whatever_its_batch(model, batch):
+    check_against_numpy(model, batch)
 
 
 def test_calls_at_the_same_time_get_their_own_answers(model):
@@ -212,7 +321,8 @@ def test_the_configs_rules_for_seen_items_runs_and_age(tmp_path):
     assert max(len(list(run)) for _, run in groupby(int(item[1:]) // 8 for item in scores)) == 2
     assert np.all(np.diff(list(scores.values())) <= 0)
     assert len(ask(model, filter=["creator=c1"])) == 8  # a run is better than a short list
-    unlimited = trained(tmp_path / "unlimited", quick("popularity"))
-    one_creator = {"candidates": [f"o{n}" for n in range(8, 16)], "half_life_days": 0}
-    assert list(ask(model, **one_creator)) == list(ask(unlimited, **one_creator))  # and it stays best first
+    one_creator = [f"o{n}" for n in range(8, 16)]
+    assert list(ask(model, candidates=one_creator)) == list(ask(model, chance_of=one_creator))  # and stays best first
+    assert "o0" in ask(model, k=40, item_id=["o0"], entity=["outfit"], seen="keep")
+    assert next(iter(ask(model, promote=["item_id=o37"], promote_at=[1]))) == "o37"
     assert next(iter(ask(model, half_life_days=0))) != next(iter(ask(model)))

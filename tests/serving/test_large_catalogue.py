@@ -4,13 +4,17 @@ import numpy as np
 import pytest
 from upath import UPath
 
-from afra.models.baselines import popularity
+from afra.models.baselines import content_knn, popularity
+from afra.models.live.counts import LiveCounts
 from afra.models.layers import item_encoder
 from afra.models.retrieval import ivf_index as shortlist
-from afra.models.transformer import scorer, settings
+from afra.models.transformer import rules, scorer
 from afra.serving.client.recommender import Recommender
+from afra.serving.graph import selection
 from afra.serving.graph import serving_graph as graph
-from tests.builders import catalogue, config_for, items, sequences, small_shop, write_dataset
+from tests.builders import catalogue, config_for, items, sequences, write_dataset
+from tests.serving.reference import NOW, shop
+from tests.serving.stock_session import stock_session
 from tests.training import refresh, train
 
 ITEMS, GROUPS, USERS = 4_000, 40, 6_000
@@ -29,12 +33,13 @@ def models(tmp_path_factory):
     small = {
         (graph, "LARGE_CATALOGUE"): 1_000,
         (scorer, "LARGE_CATALOGUE"): 1_000,
-        (settings, "FULL_SOFTMAX_ITEMS"): 1_000,
-        (settings, "SHARED_NEGATIVES"): 512,
+        (rules, "FULL_SOFTMAX_ITEMS"): 1_000,
+        (rules, "SHARED_NEGATIVES"): 512,
         (shortlist, "ALWAYS"): 100,
         (shortlist, "PROBED"): 400,
         (shortlist, "KEPT"): 120,
         (shortlist, "CLUSTER_SIZE"): 32,
+        (selection, "FILTERED", 500),
         (item_encoder, "DENSE_TOKENS"): 1_000,
     }
     with pytest.MonkeyPatch.context() as patch:
@@ -63,23 +68,65 @@ def test_what_the_shortlist_cannot_answer_is_scored_exactly(models):
     assert [found[:30] for found in short] == [found[:30] for found in exact]
 
 
-@pytest.mark.parametrize("kind", ["popularity", "item_knn", "content_knn"])
-def test_the_counting_kinds_shortlist_gives_the_exact_list(tmp_path, monkeypatch, kind):
-    dataset, root = write_dataset(tmp_path / "data", *small_shop()), UPath(tmp_path)
+def test_a_filter_that_many_items_pass_keeps_nearly_all_of_the_exact_top(models):
+    requests = [{"item_id": [str(n)], "filter": [f"group!=g{n % 2}", "group!=g9"], "k": 10} for n in range(GROUPS)]
+    short, exact = (model.recommend(requests) for model in models)
+    assert np.mean([len(dict(ours).keys() & dict(theirs)) / 10 for ours, theirs in zip(short, exact, strict=True)]) >= 0.9
+    # Scores are shares among the items that were scored, so they show that not all were.
+    assert all(ours[0][1] > dict(theirs).get(ours[0][0], 0) for ours, theirs in zip(short, exact, strict=True))
+
+
+def with_and_without_shortlist(kind, folder, monkeypatch):
+    dataset, root = write_dataset(folder / "data", *shop()), UPath(folder)
     config = config_for(dataset.catalogue, {kind: {}})
+    monkeypatch.setattr(content_knn, "NEWEST", 5)  # or it would compare, and so shortlist, every item
     train(config, kind, dataset, root / "exact")
     for module, name, value in (
         (graph, "LARGE_CATALOGUE", 9),
         (popularity, "LARGE_CATALOGUE", 9),
         (popularity, "SHORTLISTED", 6),
+        (selection, "FILTERED", 12),
     ):
         monkeypatch.setattr(module, name, value)
-    train(config, kind, dataset, root / "short")
+    refresh(config, kind, dataset, root / "exact", root / "short")
+    return [Recommender(root / name) for name in ("short", "exact")]
+
+
+@pytest.mark.parametrize("kind", ["item_knn", "content_knn"])
+def test_the_counting_kinds_shortlist_gives_the_exact_list(tmp_path, monkeypatch, kind):
+    short, exact = with_and_without_shortlist(kind, tmp_path, monkeypatch)
     asks = [
         {"k": 4},
         {"k": 20},
         *({"item_id": [f"o{n}", f"a{n}"], "entity": ["outfit", "article"], "k": 4} for n in range(4)),
     ]
-    short, exact = (Recommender(root / name) for name in ("short", "exact"))
     assert ids(short, asks) == ids(exact, asks)
-    assert (short.recommend(asks[:1])[0][0][1] > exact.recommend(asks[:1])[0][0][1] + 0.01) or kind == "content_knn"
+    assert short.recommend(asks[:1])[0][0][1] > exact.recommend(asks[:1])[0][0][1] + 0.01
+
+
+def test_the_rules_reach_items_outside_the_shortlist(tmp_path, monkeypatch):
+    short, exact = with_and_without_shortlist("trending", tmp_path, monkeypatch)
+    counts = LiveCounts(shop()[0])
+    counts.add([{"user_id": item, "item_id": item, "entity": "outfit", "timestamp": NOW - 9} for item in ("o37", "new")])
+    live = counts.fields({"now": NOW})
+    asks = [
+        {},
+        {"k": 20},
+        {"filter": ["creator=c4"]},
+        {"filter": ["price>9"]},
+        {"filter": ["price>9"], "k": 30},
+        {"boost": ["item_id=o37"], "boost_percent": [10**6]},
+        {"boost": ["price>9"], "boost_percent": [10]},
+        {"promote": ["item_id=o37"], "promote_at": [2]},
+        {"available": ["o38"], "boost": ["age_days>47"], "boost_percent": [10**6]},
+        {"item_id": ["o37", "o36"], "entity": ["outfit"] * 2, "seen": "only"},
+        {"weight_by": "margin"},
+        {"half_life_days": 1},
+        {"chance_of": ["o37"]},
+        {"candidates": []},
+        {**live, "exclude": ["o0"]},
+        {**live, "candidates": ["o36", "new"]},
+        {**live, "filter": ["age_days<11"]},
+    ]
+    asks = [{"now": NOW, "k": 3, **ask} for ask in asks]
+    assert ids(short, asks) == ids(exact, asks) == stock_session(short.folder)(asks)
