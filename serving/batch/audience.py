@@ -5,6 +5,7 @@ with one chance, the one who comes more often is more likely to get to them. So 
 hit in as many events as the customer made lately.
 """
 
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -39,18 +40,21 @@ def write_audience(
     fields: Mapping[str, Any] | None = None,
     make_pipeline: Callable[[], beam.Pipeline] = local_pipeline,
 ) -> None:
-    """The best `size` customers, as of `log_end`, the time of the log's last event, unless `fields` has a `now`."""
+    """The best `size` customers, as of `log_end`, the time of the log's last event (0 without times).
+
+    `fields` go into every request, and may give another `now`.
+    """
     items = list(dict.fromkeys(items))
     # A campaign may well be for an item that is about to be back in stock.
     shared = {**(fields or {}), "chance_of": items, "available": items}
-    now = shared.pop("now", log_end + 1)
-    listed = dict(model.recommend([{**shared, "k": len(items), "now": now}])[0])
+    now = shared.pop("now", log_end + 1 if dataset.catalogue.timed else int(time.time()))
+    listed = dict(model.recommend([{**shared, "k": len(items), "now": now, "seen": "keep"}])[0])
     if missing := [item for item in items if item not in listed]:
         raise InputError(
             f"{model.card.name} cannot recommend `{missing[0]:.100}`: it does not know that id, or the item is "
             "created later, and needs a later --now"
         )
-    rows = partial(_score_rows, log_end if dataset.catalogue.timed else 0)
+    rows = partial(_score_rows, log_end)
     with scratch_beside(destination) as scratch:
         question = Question(len(items), now, shared, rows, _UNRANKED)
         best = _best(answers(model, dataset, question, scratch, make_pipeline), size)
@@ -58,12 +62,20 @@ def write_audience(
         write_table(ranked.to_batches(), SCHEMA, scratch, destination)
 
 
+def recent_events(block: Sequences, log_end: int) -> np.ndarray:
+    """[users] the number of each one's events, of which the older count less."""
+    return np.bincount(block.user, 0.5 ** ((log_end - block.time) / (HALF_LIFE_DAYS * DAY)))
+
+
+def audience_scores(chance: np.ndarray, events: np.ndarray) -> np.ndarray:
+    """The chance that a Poisson count with this mean is above 0."""
+    return -np.expm1(-events * chance)
+
+
 def _score_rows(log_end: int, block: Sequences, users: np.ndarray, _: np.ndarray, scores: np.ndarray) -> pa.Table:
     """Without the customers to whom none of the items may be shown, as under `seen: drop`."""
-    weights = 0.5 ** ((log_end - block.time) / (HALF_LIFE_DAYS * DAY))
-    recent_events = np.bincount(block.user, weights)[users]
     chance = scores.sum(1)
-    score = -np.expm1(-recent_events * chance)  # of a Poisson count above 0
+    score = audience_scores(chance, recent_events(block, log_end)[users])
     return pa.table([block.users.take(users).cast(pa.string()), score, chance], schema=_UNRANKED).filter(chance > 0)
 
 

@@ -21,7 +21,7 @@ NOW = START + 100 * DAY
 CONFIG = """
 events: {path: lines.csv, basket: basket, value: value}
 split: {leave_last: true}
-evaluation: {min_cases: 0}
+evaluation: {min_cases: 1}
 recommend: {carousels: {again: {seen: only, k: 2}}}
 models: {item_knn: {}}
 """

@@ -1,4 +1,4 @@
-"""What a scorer is told of a request, against rows worked out by hand. Outfit n is item n + 1, and article n is n + 41."""
+"""What a scorer is told of a request, worked out by hand. Outfit n is item n + 1, and article n is n + 41."""
 
 from types import SimpleNamespace
 

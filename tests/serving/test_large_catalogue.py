@@ -5,8 +5,8 @@ import pytest
 from upath import UPath
 
 from afra.models.baselines import content_knn, popularity
-from afra.models.live.counts import LiveCounts
 from afra.models.layers import item_encoder
+from afra.models.live.counts import LiveCounts
 from afra.models.retrieval import ivf_index as shortlist
 from afra.models.transformer import rules, scorer
 from afra.serving.client.recommender import Recommender
@@ -29,7 +29,9 @@ def models(tmp_path_factory):
     )
     clicked = np.repeat(rng.integers(0, GROUPS, USERS), 4) + GROUPS * rng.integers(0, ITEMS // GROUPS, 4 * USERS)
     dataset = write_dataset(root / "data", shop, sequences([4] * USERS, clicked))
-    config = config_for(shop, {"m": {"kind": "afra", "width": 32, "layers": 1, "length": 4, "max_steps": 100}})
+    config = config_for(
+        shop, {"m": {"kind": "afra", "width": 32, "layers": 1, "length": 4, "max_steps": 100, "live": False}}
+    )
     small = {
         (graph, "LARGE_CATALOGUE"): 1_000,
         (scorer, "LARGE_CATALOGUE"): 1_000,
@@ -39,7 +41,7 @@ def models(tmp_path_factory):
         (shortlist, "PROBED"): 400,
         (shortlist, "KEPT"): 120,
         (shortlist, "CLUSTER_SIZE"): 32,
-        (selection, "FILTERED", 500),
+        (selection, "FILTERED"): 500,
         (item_encoder, "DENSE_TOKENS"): 1_000,
     }
     with pytest.MonkeyPatch.context() as patch:
@@ -71,7 +73,9 @@ def test_what_the_shortlist_cannot_answer_is_scored_exactly(models):
 def test_a_filter_that_many_items_pass_keeps_nearly_all_of_the_exact_top(models):
     requests = [{"item_id": [str(n)], "filter": [f"group!=g{n % 2}", "group!=g9"], "k": 10} for n in range(GROUPS)]
     short, exact = (model.recommend(requests) for model in models)
-    assert np.mean([len(dict(ours).keys() & dict(theirs)) / 10 for ours, theirs in zip(short, exact, strict=True)]) >= 0.9
+    assert (
+        np.mean([len(dict(ours).keys() & dict(theirs)) / 10 for ours, theirs in zip(short, exact, strict=True)]) >= 0.9
+    )
     # Scores are shares among the items that were scored, so they show that not all were.
     assert all(ours[0][1] > dict(theirs).get(ours[0][0], 0) for ours, theirs in zip(short, exact, strict=True))
 
@@ -107,7 +111,9 @@ def test_the_counting_kinds_shortlist_gives_the_exact_list(tmp_path, monkeypatch
 def test_the_rules_reach_items_outside_the_shortlist(tmp_path, monkeypatch):
     short, exact = with_and_without_shortlist("trending", tmp_path, monkeypatch)
     counts = LiveCounts(shop()[0])
-    counts.add([{"user_id": item, "item_id": item, "entity": "outfit", "timestamp": NOW - 9} for item in ("o37", "new")])
+    counts.add(
+        [{"user_id": item, "item_id": item, "entity": "outfit", "timestamp": NOW - 9} for item in ("o37", "new")]
+    )
     live = counts.fields({"now": NOW})
     asks = [
         {},
