@@ -3,13 +3,15 @@
     python benchmarks/rules.py [--items 10000] [--steps 50]
 
 It trains the default model briefly, since only its size matters here, and prints each kind of request's median
-milliseconds. For a large catalogue it also prints the share of the exact top 30 that each holds. Run nothing else meanwhile.
+milliseconds. For a large catalogue it also prints the share of the exact top 30 that each holds.
+Run nothing else meanwhile.
 """
 
 import argparse
 import json
 import tempfile
 import time
+import timeit
 from functools import partial
 
 import numpy as np
@@ -24,7 +26,6 @@ from afra.schemas.dataset import Dataset
 from afra.schemas.sequences import DAY
 from afra.serving.client.recommender import Recommender
 from afra.serving.graph.export import export_model
-from serving import median_ms
 
 NOW, EVENTS, HISTORY, CATEGORIES = 20_000 * DAY, 400_000, 100, 20
 CONFIG = """
@@ -41,8 +42,10 @@ REQUESTS = {
     "every rule": {
         "filter": ["stores=s0", "price<50"],
         "weight_by": "price",
-        "boost": ["category=c3"], "boost_percent": [200],
-        "promote": ["age_days<14"], "promote_at": [3],
+        "boost": ["category=c3"],
+        "boost_percent": [200],
+        "promote": ["age_days<14"],
+        "promote_at": [3],
     },
 }
 
@@ -84,7 +87,10 @@ def main() -> None:
     history = {"item_id": [str(CATEGORIES * row) for row in range(HISTORY)], "now": NOW}
     for label, fields in REQUESTS.items():
         message = [model.encode(history | fields)]
-        figures = {"request": label, "ms": median_ms(partial(model.run, message), 100)}
+        figures = {
+            "request": label,
+            "ms": 1000 * np.median(timeit.repeat(partial(model.run, message), number=1, repeat=100)),
+        }
         if arguments.items > LARGE_CATALOGUE:
             # A half-life makes the graph score every item, and one this long changes no score.
             ours, exact = map(dict, model.recommend([history | fields, history | fields | {"half_life_days": 10**9}]))

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from afra.schemas.live import LIVE_FIELDS
 from afra.schemas.model_card import ModelCard
 from afra.schemas.request import ADDED_TO_CAROUSEL, HISTORY_FIELDS
-from afra.serving.client.encoding import as_list
+from afra.serving.client.encoding import as_list, check_supported
 from afra.serving.client.recommender import Recommender
 
 LATEST_ITEMS = 30  # of the history, and of the cart, are tried
@@ -50,6 +50,7 @@ def explain(model: Recommender, request: Mapping[str, Any], items: Sequence[str]
     """A reason for each of `items`, which are the ids of this request's list, in order."""
     if not items:
         return []
+    check_supported(["chance_of"], model.card)
     asked = _spelt_out(request, model.card)
     promoted = _promoted(model, asked, items)
     asked |= {"chance_of": list(items), "k": [len(items)]}
@@ -76,7 +77,8 @@ def _spelt_out(request: Mapping[str, Any], card: ModelCard) -> Request:
     carousel = card.signature.carousels.get(own.pop("carousel", [""])[0], {})
     preset = {name: as_list(value) for name, value in carousel.items()}
     added = {name: preset[name] + own[name] for name in ADDED_TO_CAROUSEL if name in preset and name in own}
-    return {"now": [int(time.time())], "seen": [card.signature.seen]} | preset | own | added
+    defaults: Request = {"now": [int(time.time())], "seen": [card.signature.seen]}
+    return defaults | preset | own | added
 
 
 def _promoted(model: Recommender, asked: Request, items: Sequence[str]) -> dict[str, Reason]:

@@ -23,7 +23,7 @@ events: {path: lines.csv, basket: basket, value: value}
 split: {leave_last: true}
 evaluation: {min_cases: 1}
 recommend: {carousels: {again: {seen: only, k: 2}}}
-models: {item_knn: {}}
+models: {co_occurrence: {}}
 """
 
 
@@ -48,7 +48,7 @@ def folder(tmp_path_factory):
     (folder / "afra.yaml").write_text(CONFIG)
     config, dataset = load_config(folder / "afra.yaml"), Dataset(UPath(folder / "data"))
     generate(config, dataset)
-    train(config, "item_knn", dataset, UPath(folder / "model"))
+    train(config, "co_occurrence", dataset, UPath(folder / "model"))
     return folder
 
 
@@ -70,7 +70,9 @@ def test_an_audience_is_ranked_by_chance_and_by_who_still_comes(folder, model, t
     assert audience.score.is_monotonic_decreasing
 
     best, lines = audience.iloc[0], pd.read_csv(folder / "lines.csv")
-    whole = model.recommend_for(lines[lines.user_id == best.user_id], k=1000, now=NOW).set_index("item_id").score
+    whole = (
+        model.recommend_for(lines[lines.user_id == best.user_id], k=1000, now=NOW - DAY + 1).set_index("item_id").score
+    )
     assert best.chance == pytest.approx(whole["honey"] + whole["tea"], rel=1e-4)
     recent_events = 3 * sum(0.5 ** (days / 30) for days in (29, 19, 9, 0))
     assert best.score == pytest.approx(1 - np.exp(-recent_events * best.chance), rel=1e-4)
