@@ -6,7 +6,7 @@ from afra.schemas.request import MAX_K
 from afra.serving.graph.choices import Choices, keep_only
 from afra.serving.graph.conditions import Conditions, paired, per_request
 from afra.serving.graph.control_flow import after, require
-from afra.serving.graph.ranking import INELIGIBLE, NO_PICK, at, eligible, never_rising
+from afra.serving.graph.ranking import INELIGIBLE, NO_PICK, at, eligible
 from afra.serving.graph.requests import Requests
 
 
@@ -47,9 +47,11 @@ def insert(
     """The ordinary picks and their shares, with the promoted items put in between. All are [batch, longest]."""
     is_reserved = tf.not_equal(reserved, NO_PICK)
     next_ordinary = tf.cumsum(tf.cast(~is_reserved, tf.int32), 1, exclusive=True)
-    picks = tf.where(is_reserved, reserved, at(picks, next_ordinary))
-    # An item that moves up takes the score of the one that follows it, so that sorting by score keeps it in place.
-    shares = tf.maximum(at(shares, next_ordinary), reserved_shares)
+    following = at(picks, next_ordinary)
+    # A promoted item shows the score of the ordinary one that follows, or else the list's lowest. So scores never rise.
+    every_share = tf.where(tf.concat([picks, reserved], 1) >= 0, tf.concat([shares, reserved_shares], 1), 1.0)
+    shares = tf.where(following >= 0, at(shares, next_ordinary), tf.reduce_min(every_share, 1, keepdims=True))
+    picks = tf.where(is_reserved, reserved, following)
     # A list that ends before a reserved position closes up.
-    filled_first = tf.argsort(tf.cast(tf.equal(picks, NO_PICK), tf.int32), 1, stable=True)
-    return at(picks, filled_first), never_rising(at(shares, filled_first))
+    filled_first = tf.math.top_k(tf.cast(picks >= 0, tf.int32), tf.shape(picks)[1]).indices
+    return at(picks, filled_first), at(shares, filled_first)
