@@ -11,7 +11,7 @@ from afra.models.scorer import Queries, frozen
 from afra.schemas.sequences import DAY
 
 NAMED = 100
-HALF_LIVES = np.float32([5, 30]) * DAY
+HALF_LIVES = np.array([5, 30], np.float32) * DAY
 MAX_SNAPSHOTS, MAX_CELLS = 64, 2**23  # the latter counts snapshots times items
 
 

@@ -126,7 +126,7 @@ def _by_question(questions: list[Question], candidates: Candidates, rest: np.nda
         is_answer = (items[own, None] == question.answers).any(1)
         action, weight = (
             np.full((count, 1), question.target_action, np.int32),
-            np.float32([each * len(question.answers)]),
+            np.array([each * len(question.answers)], np.float32),
         )
         examples.append(
             Examples(

@@ -11,8 +11,8 @@ from afra.models.scorer import Queries, frozen
 from afra.schemas.request import MAX_HISTORY
 from afra.schemas.sequences import DAY
 
-HALF_LIVES_IN_DAYS = np.float32([0.02, 2, 10, 40, 160])
-HALF_LIVES_IN_BASKETS = np.float32([2, 8, 32])
+HALF_LIVES_IN_DAYS = np.array([0.02, 2, 10, 40, 160], np.float32)
+HALF_LIVES_IN_BASKETS = np.array([2, 8, 32], np.float32)
 MAX_ACTIONS = 8
 SHRINKAGE = 5  # made-up customers who behave like the mean
 
@@ -29,7 +29,7 @@ class OwnItems(Signal):
             self._actions = list(dict.fromkeys([*catalogue.negative_actions, *catalogue.actions.values]))[:MAX_ACTIONS]
             self._habits = np.zeros((catalogue.size, 3), np.float32)
         known = ("", *catalogue.actions.values)
-        self._action_flags = np.float32([[name == action for action in self._actions] for name in known])
+        self._action_flags = np.array([[name == action for action in self._actions] for name in known], np.float32)
         self._habit_table, self._has_baskets = frozen(self._habits), catalogue.baskets
 
     def count(self, data: TrainingData, task: Task) -> None:

@@ -70,8 +70,8 @@ def _migrate_transformer(state: State, model: UPath) -> State:
     if weight > 0:
         # A re-ranker that is linear in the first feature of the transitions, which follows the network's score.
         state |= {f"transitions/{key}": state[key] for key in ("neighbours", "strengths")}
-        state["reranker/linear/kernel"] = np.float32([[0], [weight], [0], [0]])
-        shapes = {
+        state["reranker/linear/kernel"] = np.array([[0], [weight], [0], [0]], np.float32)
+        shapes: dict[str, Any] = {
             "linear/bias": 1,
             "expand/kernel": (4, 1),
             "expand/bias": 1,

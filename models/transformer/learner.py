@@ -29,7 +29,8 @@ from afra.schemas.sequences import Sequences
 MIN_STEPS = 1_200
 MIN_CASES = 300  # to fit a later stage on
 RERANKER_BASKETS = 5_000  # are held out, if the log can spare them
-LATER_STAGES_SHARE, LATER_STAGES_SECONDS = 0.15, 120  # of the time cap, at most
+RERANKER_SHARE, RERANKER_SECONDS = 0.12, (6, 90)  # of the time cap, within these bounds
+LIVE_SECONDS = 25  # about what the live head takes
 
 
 class TransformerLearner(NeuralLearner):
@@ -91,7 +92,7 @@ class TransformerLearner(NeuralLearner):
             self._keep_later_stages(None, None)
             return
         first_stage, reranker = self._first_stage(), self._reranker
-        seconds = self._later_stages_seconds() * (0.6 if self._settings.live else 1) or math.inf
+        seconds = math.inf if math.isinf(self.seconds()) else self._reranker_seconds()
         if reranker and not fit_reranker(reranker, first_stage, validation, self._batcher.labels, seconds):
             reranker = None
         live = None
@@ -130,11 +131,11 @@ class TransformerLearner(NeuralLearner):
         unused = {} if reranker else dict.fromkeys(SIGNALS, False)
         self._settings = replace(self._settings, live=live is not None, **unused)
 
+    def _reranker_seconds(self) -> float:
+        return float(np.clip(RERANKER_SHARE * self.seconds(), *RERANKER_SECONDS)) if self._reranker else 0.0
+
     def _later_stages_seconds(self) -> float:
-        """0 where nothing follows the network, or there is no cap."""
-        if math.isinf(self.seconds()) or not (self._reranker or self._settings.live):
-            return 0.0
-        return min(LATER_STAGES_SHARE * self.seconds(), LATER_STAGES_SECONDS)
+        return min(self._reranker_seconds() + LIVE_SECONDS * self._settings.live, self.seconds() / 2)
 
 
 def _commonest_target_action(chunk: Sequences, task: Task) -> str:

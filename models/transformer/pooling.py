@@ -15,7 +15,10 @@ MAX_DROPOUT = 0.1
 
 
 class HistoryPooling(Layer):
-    """An event weighs by its distance at first, and training adds a narrow attention to that."""
+    """An event weighs by its distance at first, and training adds a narrow attention to that.
+
+    A gate turns the mean down where it misleads: what completes a cart is seldom like what is in it.
+    """
 
     def __init__(self, settings: TransformerSettings) -> None:
         super().__init__()
@@ -23,19 +26,21 @@ class HistoryPooling(Layer):
         self.distance = DistanceBias(1, settings.length, decay=1.0)
         self.query = Linear(settings.width, WIDTH, gain=WIDTH**-0.5)
         self.key = Linear(settings.width, WIDTH, gain=0.1)
+        self.gate = Linear(settings.width, 1, gain=0.0)
 
     def call(
         self, items: tf.Tensor, events: tf.Tensor, places: tf.Tensor, rows: EventRows, tail: int | None, training: bool
     ) -> tf.Tensor:
-        """[rows * tail, width] of unit length, or zeros without a history. The arguments are those of `Encoded`."""
+        """[rows * tail, width] of about unit length; zeros without a history. The arguments are those of `Encoded`."""
         cut, width, count = tail_of(tail), items.shape[-1], tf.shape(rows.item)[0]
         distance = rows.distance[cut]
         in_history = (distance >= 0) & (distance < rows.history_length[:, 1:][:, cut, None])
-        queries = tf.reshape(self.query(rms_norm(places)), [count, -1, WIDTH])
+        places = rms_norm(places)
+        queries = tf.reshape(self.query(places), [count, -1, WIDTH])
         keys = tf.reshape(self.key(rms_norm(events)), [count, -1, WIDTH])
         scores = tf.where(in_history, tf.matmul(queries, keys, transpose_b=True) + self.distance(distance), MASK_VALUE)
         # Flat for the graph optimiser, as in attention.
         shares = tf.reshape(tf.nn.softmax(tf.reshape(scores, [-1, tf.shape(scores)[2]])), tf.shape(scores))
         items = dropout(items, self._dropout) if training else items
         means = (shares * tf.cast(in_history, tf.float32)) @ tf.reshape(items, [count, -1, width])
-        return unit_length(tf.reshape(means, [-1, width]))
+        return unit_length(tf.reshape(means, [-1, width])) * (2 * tf.sigmoid(self.gate(places)))

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from afra.models.features.interaction_stats import NEVER
 from afra.models.features.item_features import has_features
 from afra.models.learner import Runtime, Task
 from afra.models.objectives.labels import positive_actions
 from afra.schemas.config.models import TransformerSettings
+from afra.schemas.sequences import DAY
 
 FULL_SOFTMAX_ITEMS = 8_192
 SHARED_NEGATIVES = 2_048
@@ -19,6 +21,7 @@ def default_settings(task: Task, runtime: Runtime) -> TransformerSettings:
     by_features = thin and has_features(catalogue.target)
     # A larger model pays only if the cap leaves it about ten passes.
     roomy = cap is None or runtime.compiled or cap >= max(targets / 4_000, 90)
+    has_clock_times = bool((stats.first_time[stats.first_time != NEVER] % DAY).any())
     has_carts = stats.basket_size > 1.1
     reranks = cap is None or cap >= 30
     width = 128 if roomy and items > 1_000 and events > 100_000 else 64
@@ -33,7 +36,7 @@ def default_settings(task: Task, runtime: Runtime) -> TransformerSettings:
     enlarged = 4 if runtime.compiled and plenty else 1
     return TransformerSettings(
         width=width,
-        heads=width // 32,
+        heads=4 if width == 128 else 2,
         layers=1 if thin else 3 if roomy and plenty else 2,
         length=length,
         dropout=dropout,
@@ -59,7 +62,7 @@ def default_settings(task: Task, runtime: Runtime) -> TransformerSettings:
         own_items=reranks and keeps_seen,
         co_occurrence=reranks and has_carts,
         best_sellers=reranks and catalogue.timed,
-        live=reranks and catalogue.timed,
+        live=reranks and has_clock_times,
         loss="softmax" if items <= FULL_SOFTMAX_ITEMS else "sampled_softmax",
         negatives=SHARED_NEGATIVES,
         negatives_from="popularity",

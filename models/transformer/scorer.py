@@ -27,7 +27,8 @@ class TransformerScorer(Scorer):
         super().__init__()
         self.window, self._cart_action = length, cart_action
         self._task, self._default_actions = task, default_actions(task)
-        self.encoder, self.terms, self.index = network.encoder, network.terms, None
+        self.encoder, self.terms = network.encoder, network.terms
+        self.index: IvfIndex | None = None
         self.vectors = frozen(network.items.input_table(np.arange(task.catalogue.size)), tf.float16)
         self.outputs = frozen(network.items.outputs.table(np.arange(1, len(task.catalogue.target) + 1)))
 
