@@ -23,7 +23,8 @@ class PopularityScorer(Scorer):
         """`shares` is [recommendable items, rows of `actions`]."""
         super().__init__()
         self.actions, self.vectors = actions, frozen(vectors, tf.float16)
-        self.shares, self.target_shares = frozen(shares), frozen(shares[:, 0])
+        self.shares = frozen(shares)
+        self.target_shares, self.log_target_shares = frozen(shares[:, 0]), frozen(np.log(shares[:, 0]))
         large = len(shares) > LARGE_CATALOGUE
         self.leaders = frozen(np.argsort(-shares.T, kind="stable")[:, :SHORTLISTED], tf.int32) if large else None
 
@@ -40,13 +41,14 @@ class PopularityScorer(Scorer):
 
     def popularity(self, queries: Queries, columns: CandidateSet, log: bool = False) -> tf.Tensor:
         """[batch, columns] each item's share of the asked actions, or the log of that."""
-        scale = tf.math.log if log else tf.identity
 
         def of_targets() -> tf.Tensor:
-            return tf.tile(scale(columns.take(self.target_shares))[None], [tf.size(queries.events), 1])
+            table = self.log_target_shares if log else self.target_shares
+            return tf.tile(columns.take(table)[None], [tf.size(queries.events), 1])
 
         def of_asked() -> tf.Tensor:
-            return scale(tf.matmul(self.actions.asked(queries), columns.take(self.shares), transpose_b=True))
+            shares = tf.matmul(self.actions.asked(queries), columns.take(self.shares), transpose_b=True)
+            return tf.math.log(shares) if log else shares
 
         if self.actions.rows == 1:
             return of_targets()

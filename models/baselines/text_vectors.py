@@ -12,7 +12,8 @@ from afra.schemas.catalogue import Items
 
 def text_vectors(entity: Items, previous: State) -> tuple[np.ndarray, State]:
     """[items, MAX_VECTOR_WIDTH] of unit length, and the state that gives the same texts the same vectors later."""
-    vectors, state = np.zeros((len(entity), MAX_VECTOR_WIDTH), np.float32), State()
+    vectors = np.zeros((len(entity), MAX_VECTOR_WIDTH), np.float32)
+    state: State = {}
     for seed, column in enumerate(entity.columns("text")):
         words_key, idf_key = f"text/{column}/words", f"text/{column}/idf"
         bags, words = text_bags(entity.text(column), previous.get(words_key))

@@ -139,7 +139,7 @@ def test_a_model_that_cannot_answer_stops_the_run(shop, stage):
 
 
 def test_no_available_case_is_an_input_error(make_shop, stage):
-    outfits = pd.concat([OUTFITS.assign(in_stock=False), OUTFITS[:1].assign(item_id="never_clicked")])
+    outfits = pd.concat([OUTFITS.assign(in_stock=False), OUTFITS[:2].assign(item_id=["never_clicked", "nor_this"])])
     with pytest.raises(InputError, match="unavailable"):
         stage.evaluate(make_shop(shop_events(20), outfits))
 
