@@ -12,7 +12,6 @@ from upath import UPath
 
 from afra.data.sequences.generate import generate
 from afra.data.sequences.records import read_blocks
-from afra.models.training.packing import spans
 from afra.schemas.config_file import load_config
 from afra.schemas.dataset import Dataset
 from afra.schemas.sequences import Part, Sequences
@@ -39,7 +38,10 @@ def _tables(dataset: Dataset) -> dict[str, pd.DataFrame]:
         catalogue.numbers(events.entity, events.item),
         np.flatnonzero(events.target & (events.part == Part.TEST)),
     )
-    lengths = events.position[cases]
+    lengths = events.position[events.basket_start[cases]]
+    history = np.concatenate(
+        [np.arange(end - length, end) for end, length in zip(events.basket_start[cases], lengths, strict=True)]
+    )
     features = [pd.DataFrame({"id": [0], "feature": [""], "value": [0]})[:0]]
     for column in catalogue.target.columns("categorical"):
         lists = catalogue.target.categorical(column)[1]
@@ -47,9 +49,7 @@ def _tables(dataset: Dataset) -> dict[str, pd.DataFrame]:
     log = pd.DataFrame({"user_id": events.user, "item_id": item, "target": events.target})
     return {
         "train": log[events.part == Part.TRAIN],
-        "histories": pd.DataFrame(
-            {"user_id": np.repeat(cases, lengths), "item_id": item[spans(cases - lengths, lengths)]}
-        ),
+        "histories": pd.DataFrame({"user_id": np.repeat(cases, lengths), "item_id": item[history]}),
         "cases": pd.DataFrame({"user_id": cases, "item_id": item[cases]}),
         "features": pd.concat(features, ignore_index=True),
     }

@@ -10,20 +10,20 @@ from afra.schemas.summary import ENOUGH_CUSTOMERS, Density, Thinness
 
 
 def measure_thinness(
-    tally: pa.Table, store_tally: pa.Table | None, target: Items, category: str | None, days: int | None
+    counts: pa.Table, store_counts: pa.Table | None, target: Items, category: str | None, days: int | None
 ) -> Thinness | None:
-    """The tallies hold the `customers` of each recommended item, and of each in each store. The log has `days` days."""
-    if not len(tally):
+    """The counts hold the `customers` of each recommended item, and of each in each store. The log has `days` days."""
+    if not len(counts):
         return None
     categories, stores = {}, {}
     if category:
-        rows = pc.index_in(tally["value"], value_set=target.ids)
+        rows = pc.index_in(counts["value"], value_set=target.ids)
         cells = target.table[f"categorical:{category}"].take(rows).combine_chunks()
-        customers = tally["customers"].take(pc.list_parent_indices(cells))
+        customers = counts["customers"].take(pc.list_parent_indices(cells))
         categories = _by(pa.table({"category": cells.flatten(), "customers": customers}), "category", days)
-    if store_tally is not None:
-        stores = _by(store_tally, "store", days)
-    overall = _density(len(tally), pc.mean(tally["customers"]).as_py(), days)
+    if store_counts is not None:
+        stores = _by(store_counts, "store", days)
+    overall = _density(len(counts), pc.mean(counts["customers"]).as_py(), days)
     return Thinness(overall=overall, categories=categories, stores=stores)
 
 

@@ -12,10 +12,11 @@ from afra.schemas.config.models import TransformerSettings
 
 WIDTH = 16
 MAX_DROPOUT = 0.1
+CART_GAIN = 5.0  # a lone weight has to move by whole units
 
 
 class HistoryPooling(Layer):
-    """An event weighs by its distance at first, and training adds a narrow attention to that.
+    """An event weighs by its distance at first. Training adds a narrow attention to that, and a bonus for the cart.
 
     A gate turns the mean down where it misleads: what completes a cart is seldom like what is in it.
     """
@@ -26,6 +27,7 @@ class HistoryPooling(Layer):
         self.distance = DistanceBias(1, settings.length, decay=1.0)
         self.query = Linear(settings.width, WIDTH, gain=WIDTH**-0.5)
         self.key = Linear(settings.width, WIDTH, gain=0.1)
+        self.cart = self.add_weight("cart", (), initializer="zeros") if settings.baskets else None
         self.gate = Linear(settings.width, 1, gain=0.0)
 
     def call(
@@ -38,7 +40,12 @@ class HistoryPooling(Layer):
         places = rms_norm(places)
         queries = tf.reshape(self.query(places), [count, -1, WIDTH])
         keys = tf.reshape(self.key(rms_norm(events)), [count, -1, WIDTH])
-        scores = tf.where(in_history, tf.matmul(queries, keys, transpose_b=True) + self.distance(distance), MASK_VALUE)
+        scores = tf.matmul(queries, keys, transpose_b=True) + self.distance(distance)
+        if self.cart is not None:
+            basket = tf.cumsum(tf.cast(~rows.same_basket, tf.int32), 1)
+            in_cart = tf.equal(basket[:, 1:][:, cut, None], basket[:, None, :-1])
+            scores += CART_GAIN * self.cart * tf.cast(in_cart, tf.float32)
+        scores = tf.where(in_history, scores, MASK_VALUE)
         # Flat for the graph optimiser, as in attention.
         shares = tf.reshape(tf.nn.softmax(tf.reshape(scores, [-1, tf.shape(scores)[2]])), tf.shape(scores))
         items = dropout(items, self._dropout) if training else items

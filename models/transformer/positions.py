@@ -22,12 +22,13 @@ class DistanceBias(Layer):
         distances = np.abs(np.arange(1 - length if both_ways else 0, length))
         start = -np.linspace(decay, 0.5, heads) * np.log1p(distances)[:, None]
         self.scores = self.add_weight("scores", (start.size,), initializer=tf.constant_initializer(start))
-        self._shape = start.shape  # the weight is flat, so that it does not decay
+        self._heads = heads  # the weight is flat, [distances * heads], so that it does not decay
 
     def call(self, distance: tf.Tensor) -> tf.Tensor:
         """[queries, keys] to [heads, queries, keys]."""
         index = distance + self._length - 1 if self._both_ways else tf.maximum(distance, 0)
-        return tf.transpose(tf.gather(tf.reshape(self.scores, self._shape), index), [2, 0, 1])
+        heads = np.arange(self._heads, dtype=np.int32)[:, None, None]
+        return tf.gather(1.0 * self.scores, index * self._heads + heads)  # the product makes the gradient dense
 
 
 class PositionScheme(EventInput):

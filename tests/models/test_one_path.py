@@ -53,8 +53,8 @@ def test_the_export_gives_the_scores_of_training(tmp_path, options, seen):
     cases = cases[np.argsort(chunk.position[cases], kind="stable")]
     [batch] = learner.validation_batches(chunk, cases)
     scores = learner.network.score(tf.nest.map_structure(tf.constant, batch), 1, training=False)
-    rivals = [shared_scores(*scores.shared(seen == "drop", False)), *scores.of_history()]
-    in_training = tf.nn.softmax(tf.concat([scores.of_true(), *rivals], 1))[:, 0].numpy()
+    others = [shared_scores(*scores.shared(seen == "drop", False)), *scores.of_history()]
+    in_training = tf.nn.softmax(tf.concat([scores.of_true(), *others], 1))[:, 0].numpy()
 
     model, trained_on = Recommender(root / "model"), shop.target.ids.take(batch.negatives.item[:-1] - 1).to_pylist()
     only_those = model.encode({"candidates": trained_on})

@@ -224,11 +224,11 @@ def test_item_neighbours_are_cosines_of_user_vectors():
 
 def test_the_curve_of_age_recovers_a_planted_one_whatever_the_traffic_and_appeal(rng):
     """An item sells four times as well in its first 42 hours. Traffic grows, and so does the appeal of later items."""
-    born, slots = np.arange(60) * 3, np.arange(180)
-    age = slots[:, None] - born
-    rates = np.where(age < 7, 4, 1) * (age >= 0) * (1 + slots[:, None] / 90) * (1 + born / 60)
-    slot, item = np.divmod(np.repeat(np.arange(rates.size), rng.poisson(rates).ravel()), len(born))
-    shop = catalogue(items("item", list(map(str, born)), created=START + born * SLOT))
+    released, slots = np.arange(60) * 3, np.arange(180)
+    age = slots[:, None] - released
+    rates = np.where(age < 7, 4, 1) * (age >= 0) * (1 + slots[:, None] / 90) * (1 + released / 60)
+    slot, item = np.divmod(np.repeat(np.arange(rates.size), rng.poisson(rates).ravel()), len(released))
+    shop = catalogue(items("item", list(map(str, released)), created=START + released * SLOT))
     task, log = task_and_log(shop, sequences([len(item)], item, time=START + slot * SLOT))
     curve = fit_age_curve(next(log.chunks()), task)
     unborn, young, old, oldest = curve[[0, 5, 21, -1]]
