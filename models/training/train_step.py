@@ -89,15 +89,22 @@ class TrainStep:
 
     def _update(self, shards: list[Batch], rate: tf.Tensor) -> tf.Tensor:
         """One replica's whole step: the loss, its gradients, their sum over the replicas, and the optimiser."""
-        with tf.GradientTape() as tape:
-            loss = tf.add_n([self._network.loss(batch) for batch in shards]) / len(shards)
-        gradients = tape.gradient(loss, list(self.weights.values()), unconnected_gradients="zero")
+        of_shard = self._loss_and_gradients
+        if len(shards) > 1:  # traced once for all of them, since tracing is most of a small log's training time
+            of_shard = tf.function(of_shard, [loose_specs(shards[0])], autograph=False)
+        losses, of_shards = zip(*map(of_shard, shards), strict=True)
+        gradients = [_sum(parts) for parts in zip(*of_shards, strict=True)]
         if self._runtime.compiled:  # updating single rows needs shapes that vary
             gradients = [tf.convert_to_tensor(gradient) for gradient in gradients]
         if self._strategy.num_replicas_in_sync > 1:
             gradients = tf.distribute.get_replica_context().all_reduce("SUM", gradients)
         self._optimizer.apply(gradients, rate * tf.minimum((self._optimizer.steps + 1) / WARM_UP_STEPS, 1.0))
-        return loss
+        return tf.reduce_mean(losses)
+
+    def _loss_and_gradients(self, batch: Batch) -> tuple[tf.Tensor, list[tf.Tensor | tf.IndexedSlices]]:
+        with tf.GradientTape() as tape:
+            loss = self._network.loss(batch)
+        return loss, tape.gradient(loss, list(self.weights.values()), unconnected_gradients="zero")
 
     def _distributed_average(self, share: tf.Tensor) -> None:
         def on_replica(share: tf.Tensor) -> None:
@@ -108,6 +115,14 @@ class TrainStep:
 
     def _mean(self, per_replica: Any) -> tf.Tensor:
         return self._strategy.reduce("MEAN", per_replica, axis=None)
+
+
+def _sum(gradients: tuple[tf.Tensor | tf.IndexedSlices, ...]) -> tf.Tensor | tf.IndexedSlices:
+    """A sum of single rows stays one. Adam's step does not depend on the gradient's scale."""
+    if not isinstance(gradients[0], tf.IndexedSlices):
+        return tf.add_n(gradients)
+    values, rows = tf.concat([each.values for each in gradients], 0), tf.concat([each.indices for each in gradients], 0)
+    return tf.IndexedSlices(values, rows, gradients[0].dense_shape)
 
 
 def values_of(variables: dict[str, tf.Variable]) -> State:

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from upath import UPath
 
+from afra.models.training.trainer import catch_up, train
 from afra.schemas.sequences import DAY, Part
-from afra.serving.client.recommender import Recommender
 from tests.builders import START, catalogue, config_for, items, sequences, write_dataset
-from tests.training import catch_up, refresh, train
+from tests.training import Unexported
 
 USERS = 3_000
 NOW = START + 60 * DAY
@@ -44,8 +44,9 @@ def clues(tmp_path_factory):
 
 
 def fit(dataset, folder, options, **recommend):
-    train(config_for(dataset.catalogue, {"m": options}, **recommend), "m", dataset, UPath(folder))
-    return Recommender(folder)
+    config = config_for(dataset.catalogue, {"m": options}, **recommend)
+    train(config, "m", dataset, UPath(folder))
+    return Unexported(config, dataset.catalogue.trained(), UPath(folder))
 
 
 def best(model, **request):
@@ -143,17 +144,17 @@ def test_members_and_features_carry_new_items_through_catch_up_and_refresh(tmp_p
 
     def after(model, article):
         request = {"item_id": [article], "entity": ["article"], "k": 50}
-        return [item for item, _ in Recommender(root / model).recommend([request])[0]]
+        return [item for item, _ in model.recommend([request])[0]]
 
     train(config, "m", dataset, root / "evaluated")
-    assert "o40" in after("evaluated", "a0")[:5]
-    assert "o41" not in after("evaluated", "a1")
+    evaluated = Unexported(config, dataset.catalogue.trained(), root / "evaluated")
+    assert "o40" in after(evaluated, "a0")[:5]
+    assert "o41" not in after(evaluated, "a1")
     catch_up(config, "m", dataset, root / "evaluated", root / "served")
-    assert "o41" in after("served", "a1")[:5]
-    today = write_dataset(tmp_path / "today", shop(43, available=[n != 2 for n in range(43)]), log)
-    refresh(config, "m", today, root / "served", root / "refreshed")
-    assert set(after("refreshed", "a2")[:4]) == {"o12", "o22", "o32", "o42"}
-    assert "o2" not in after("refreshed", "a2")
+    assert "o41" in after(Unexported(config, dataset.catalogue, root / "served"), "a1")[:5]
+    refreshed = Unexported(config, shop(43, available=[n != 2 for n in range(43)]), root / "served")
+    assert set(after(refreshed, "a2")[:4]) == {"o12", "o22", "o32", "o42"}
+    assert "o2" not in after(refreshed, "a2")
 
 
 def test_a_repeat_of_an_item_never_repeated_before_is_predicted(tmp_path):
@@ -205,9 +206,8 @@ def test_a_new_item_with_only_a_title_reaches_the_right_people_and_moves_no_old_
     log = sequences([4] * 1_000, np.repeat(np.arange(1_000) % 2, 4) + 2 * rng.integers(0, 30, 4_000))
     dataset = write_dataset(root / "data", shop(titles), log)
     model = fit(dataset, root / "old", {"kind": "afra", **SMALL, "max_steps": 80})
-    today = write_dataset(root / "today", shop([*titles, "Leather boot", "A straw hat", *[None] * 500]), log)
-    refresh(config_for(today.catalogue, {"m": {"kind": "afra"}}), "m", today, root / "old", root / "new")
-    refreshed = Recommender(root / "new")
+    today = shop([*titles, "Leather boot", "A straw hat", *[None] * 500])
+    refreshed = Unexported(config_for(today, {"m": {"kind": "afra"}}), today, root / "old")
     assert [best(refreshed, item_id=[item], candidates=["60", "61"]) for item in ("4", "7")] == ["60", "61"]
     request = {"item_id": ["4"], "candidates": ["4", "6", "7"], "now": NOW}
     assert dict(refreshed.recommend([request])[0]) == pytest.approx(dict(model.recommend([request])[0]), rel=1e-4)
@@ -219,9 +219,8 @@ def test_one_model_ranks_for_a_click_or_for_a_purchase(tmp_path):
     pairs = np.column_stack([0 * buys, buys]).ravel()
     log = sequences([2] * USERS, pairs + np.tile([0, 1], USERS), action=pairs, target=pairs == 0)
     shop = catalogue(items("item", list("012")), actions=["click", "buy"])
-    config = config_for(shop, {"m": {"kind": "afra", **SMALL, "max_steps": 80}}, actions=["click"])
-    train(config, "m", write_dataset(tmp_path / "data", shop, log), UPath(tmp_path / "model"))
-    model = Recommender(tmp_path / "model")
+    dataset = write_dataset(tmp_path / "data", shop, log)
+    model = fit(dataset, tmp_path / "model", {"kind": "afra", **SMALL}, actions=["click"])
     asked = [
         best(model, item_id=["0"], action=["click"], target_action=wanted) for wanted in (None, ["click"], ["buy"])
     ]

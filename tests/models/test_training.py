@@ -12,11 +12,11 @@ import pytest
 from upath import UPath
 
 from afra.models.training.state_files import STATE, read_state
+from afra.models.training.trainer import train
 from afra.schemas.errors import AfraError
 from afra.schemas.sequences import DAY, Part
-from afra.serving.client.recommender import Recommender
 from tests.builders import START, config_for, small_shop, write_dataset
-from tests.training import train
+from tests.training import Unexported
 
 TINY = {"kind": "afra", "width": 16, "layers": 1, "length": 8, "max_steps": 60}
 
@@ -30,7 +30,8 @@ def fit(folder, options, log=None, **keywords):
 def style_share(folder):
     """The probability on the customer's planted style: a quarter by chance, 1 at best."""
     requests = [{"item_id": [f"a{n}", f"o{n + 4}"], "entity": ["article", "outfit"], "k": 40} for n in range(4)]
-    lists = Recommender(folder / "model").recommend(requests)
+    shop = small_shop()[0]
+    lists = Unexported(config_for(shop, {"m": TINY}), shop, UPath(folder / "model")).recommend(requests)
     return np.mean([sum(score for item, score in found if int(item[1:]) % 4 == n) for n, found in enumerate(lists)])
 
 

@@ -20,7 +20,7 @@ KILLS = {
     "CatchUp-near": r"CatchUp-near/model/.*afra\.json",
     "FinalExport-near": r"FinalExport-near/model/.*afra\.json",
     "Pusher-near": r"staging/.*/near/saved_model\.pb",
-    "BatchLists": r"staging/.*/lists$",
+    "BatchLists": r"staging/.*/whole$",
     "Verdict": r"accepted_data\.json",
 }
 TRAINING = {"SequenceGen", "Trainer-near", "Baselines"}
