@@ -52,13 +52,18 @@ def measure(learner: TransformerLearner, data: TrainingData) -> dict[str, float]
     }
 
 
+def value_of(captured: tf.Tensor) -> tf.Tensor:
+    """A function captures a variable as its handle, and does not list those that it only writes to."""
+    if captured.dtype != tf.resource:
+        return captured
+    return tf.raw_ops.ReadVariableOp(resource=captured, dtype=captured._handle_data.shape_and_type[0].dtype)
+
+
 def write_module(learner: TransformerLearner, batch: Batch, name: str) -> float:
     """Returns the loss that the module should give."""
     step, arguments = TrainStep(learner.network, 0.1, GPU), ([batch], tf.constant(0.001))
     function = step.update.get_concrete_function(*arguments)
-    variables = {id(variable.handle): variable for variable in function.variables}
-    values = [variables.get(id(captured), captured).numpy() for captured in function.captured_inputs]
-    np.savez(f"{name}.npz", *tf.nest.flatten(arguments), *values)
+    np.savez(f"{name}.npz", *tf.nest.flatten(arguments), *map(value_of, function.captured_inputs))
     Path(f"{name}.pb").write_bytes(step.update.experimental_get_compiler_ir(*arguments)(stage="hlo_serialized"))
     return float(step.update(*arguments))
 
