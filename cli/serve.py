@@ -1,5 +1,6 @@
 """afra serve"""
 
+import os
 from typing import Annotated
 
 from typer import Argument, Option
@@ -18,6 +19,8 @@ def serve(
     token: Annotated[str | None, Option(envvar="AFRA_TOKEN", help=_TOKEN)] = None,
 ) -> None:
     """Take events and stock, and give lists by user id or as TF Serving does. Prints each model's URL."""
+    # Each call has its own thread already. Splitting its small operations among more costs a fifth of its time.
+    os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
     from afra.serving.service import server
 
     def print_urls(urls: list[str]) -> None:
