@@ -53,14 +53,14 @@ def main() -> None:
         ids = dataset.catalogue.target.ids.take(best_sellers).to_pylist()
         chances = chances_of(Recommender(arguments.output / "evaluated" / arguments.model), dataset, past, ids)
     has_past = np.bincount(events.user, events.part != Part.TEST) > 0
-    activity = recent_events(past, int(past.time.max()))
     held = dict.fromkeys(("audience", "chance_alone", "own_purchases"), 0)
     for item, chance in zip(best_sellers, chances.T, strict=True):
         buys = (
             np.bincount(events.user, events.target & (events.item == item) & (events.part == Part.TEST))[has_past] > 0
         )
         own_purchases = np.bincount(past.user, past.target & (past.item == item))
-        for name, scores in zip(held, (audience_scores(chance, activity), chance, own_purchases), strict=True):
+        audience = audience_scores(chance, *recent_events(past, int(past.time.max()), item))
+        for name, scores in zip(held, (audience, chance, own_purchases), strict=True):
             held[name] += int(buys[np.argsort(-scores, kind="stable")[: arguments.k]].sum())
     print(json.dumps({"places": arguments.k * len(ids), "buyers_held": held}))
 

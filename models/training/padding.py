@@ -1,19 +1,17 @@
 """Fixed shapes, for compilers that need them. Padding has weight 0 and changes no gradient."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
-import tensorflow as tf
 
 Arrays = TypeVar("Arrays")
 
 
 def pad_to(arrays: Arrays, length: int) -> Arrays:
     """An array, or each array of a NamedTuple, extended with zeros to `length` rows."""
-
-    def extended(array: np.ndarray) -> np.ndarray:
-        result = np.zeros((length, *array.shape[1:]), array.dtype)
-        result[: len(array)] = array
-        return result
-
-    return tf.nest.map_structure(extended, arrays)
+    given: Any = arrays
+    if isinstance(given, tuple):  # not through `tf.nest`, which takes longer than the padding
+        return type(arrays)(*(pad_to(part, length) for part in given))
+    result: Any = np.zeros((length, *given.shape[1:]), given.dtype)
+    result[: len(given)] = given
+    return result

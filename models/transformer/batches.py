@@ -147,16 +147,16 @@ class Batcher:
 
     def _event_rows(self, chunk: Sequences, rows: Rows, rng: np.random.Generator | None) -> EventRows:
         event, count = rows.event, len(rows.event)
-        times, context = chunk.time[event], chunk.context[event[:, -1]]
+        times, context = chunk.time.take(event), chunk.context[event[:, -1]]
         reference = np.maximum(times[:, -1], self._stats.last_time)  # a validation case may lie after the log's end
         history_length, position, same_basket = rows.history_length, chunk.position[event], np.zeros(event.shape, bool)
-        if self._settings.baskets and rng is not None:
-            place_in_basket = np.where(event != PADDING, event - chunk.basket_start[event], 0)
-            as_stranger = _of_some_baskets(chunk, event, rng)
-            history_length = np.where(as_stranger, np.minimum(history_length, place_in_basket), history_length)
-            position = np.where(as_stranger, place_in_basket, position)
         if self._settings.baskets:
             basket = chunk.basket_start[event]
+            if rng is not None:
+                place_in_basket = np.where(event != PADDING, event - basket, 0)
+                as_stranger = _of_some_baskets(chunk, basket, rng)
+                history_length = np.where(as_stranger, np.minimum(history_length, place_in_basket), history_length)
+                position = np.where(as_stranger, place_in_basket, position)
             same_basket[:, 1:] = (basket[:, 1:] == basket[:, :-1]) & (history_length[:, 1:] > 0)
         return EventRows(
             item=np.where(event != PADDING, chunk.item[event], 0).astype(np.int32),
@@ -206,16 +206,18 @@ class Batcher:
         return min(self._fixed_rows * stride, int(1.1 * self._targets_per_batch) + stride)
 
     def _padded(self, batch: Batch) -> Batch:
-        rows, earlier = pad_to((batch.rows, batch.earlier), self._fixed_rows)
-        questions, targets = pad_to((batch.questions, batch.targets), self._fixed_predictions)
+        rows, earlier = pad_to(batch.rows, self._fixed_rows), pad_to(batch.earlier, self._fixed_rows)
+        questions, targets = (
+            pad_to(batch.questions, self._fixed_predictions),
+            pad_to(batch.targets, self._fixed_predictions),
+        )
         negatives = batch.negatives
         if not shares_negatives(self._settings):
             negatives = pad_to(negatives, self._fixed_predictions)
         return Batch(rows, earlier, questions, targets, negatives)
 
 
-def _of_some_baskets(chunk: Sequences, events: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Marks the events of a random few of the baskets that hold several."""
-    start = chunk.basket_start[events]
+def _of_some_baskets(chunk: Sequences, start: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Of events whose baskets begin at `start`, marks those of a random few of the baskets that hold several."""
     has_several = chunk.basket_start[(start + 1) % len(chunk)] == start
     return has_several & (start % STRANGER_EVERY == rng.integers(STRANGER_EVERY))

@@ -14,6 +14,7 @@ from afra.data.sequences.generate import generate
 from afra.schemas.config_file import load_config
 from afra.schemas.dataset import Dataset
 from afra.schemas.sequences import DAY
+from afra.serving.batch.audience import audience_scores
 from tests.builders import START
 from tests.training import train
 
@@ -74,9 +75,15 @@ def test_an_audience_is_ranked_by_chance_and_by_who_still_comes(folder, model, t
         model.recommend_for(lines[lines.user_id == best.user_id], k=1000, now=NOW - DAY + 1).set_index("item_id").score
     )
     assert best.chance == pytest.approx(whole["honey"] + whole["tea"], rel=1e-4)
-    recent_events = 3 * sum(0.5 ** (days / 30) for days in (29, 19, 9, 0))
-    assert best.score == pytest.approx(1 - np.exp(-recent_events * best.chance), rel=1e-4)
+    baskets = sum(0.5 ** (days / 60) for days in (29, 19, 9, 0))  # each of three lines, with tea and honey
+    assert best.score == pytest.approx(1 - np.exp(-(2 / 3 * 3 * baskets * best.chance + 1 / 3 * 2 * baskets)), rel=1e-4)
     assert "cannot recommend `hony`" in str(command(*flags, "--item-id", "hony").exception)
+
+
+def test_own_purchases_do_not_overrule_a_model_that_expects_no_repeat():
+    has_a_sofa, looks_for_one = audience_scores(np.array([1e-4, 0.01]), np.array([10, 10]), np.array([1, 0]))
+    assert has_a_sofa == pytest.approx(1 - np.exp(-0.002))
+    assert looks_for_one > has_a_sofa
 
 
 def test_batch_lists_and_python_read_baskets_returns_and_carousels_alike(folder, model, tmp_path):
