@@ -1,25 +1,18 @@
 """Finds the cause that a user can act on inside whatever Beam, TFX or TensorFlow raised."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
-from afra.schemas.errors import AfraError, causes, find_afra_error
+from afra.schemas.errors import AfraError, causes, explained_by, find_afra_error
 
 _STACK = re.compile(r'(?s:.*)^ +File ".*", line \d+.*(?:\n    .*)*', re.MULTILINE)
 # Python, TensorFlow, Arrow, DuckDB and SQLite each have their own type for this, but share the words.
 _FULL_DISK = re.compile("No space left on device|Disk quota exceeded|database or disk is full")
 
 
-@contextmanager
-def plain_failures() -> Iterator[None]:
+def plain_failures() -> AbstractContextManager[None]:
     """Raises a foreseen failure as the AfraError that it is."""
-    try:
-        yield
-    except Exception as error:
-        if failure := explain(error):
-            raise failure from error
-        raise
+    return explained_by(explain)
 
 
 def explain(error: BaseException) -> AfraError | None:

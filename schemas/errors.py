@@ -1,8 +1,8 @@
 """Failures that the user can act on. The command prints their message without a traceback."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 _BEAM_SUFFIX = re.compile(r" \[while running '.*", re.DOTALL)
 # A Beam worker in another process sends back its traceback as text, which ends with the error.
@@ -26,14 +26,19 @@ class RefusedError(AfraError):
 
 
 @contextmanager
-def worker_errors() -> Iterator[None]:
-    """Around a Beam pipeline: an AfraError that a worker raised comes out as it went in, whatever the runner."""
+def explained_by(explain: Callable[[BaseException], AfraError | None]) -> Iterator[None]:
+    """Raises what `explain` makes of a failure, or else the failure itself."""
     try:
         yield
     except Exception as error:
-        if original := find_afra_error(error):
-            raise original from error
+        if explained := explain(error):
+            raise explained from error
         raise
+
+
+def worker_errors() -> AbstractContextManager[None]:
+    """Around a Beam pipeline: an AfraError that a worker raised comes out as it went in, whatever the runner."""
+    return explained_by(find_afra_error)
 
 
 def find_afra_error(error: BaseException) -> AfraError | None:

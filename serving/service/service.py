@@ -48,7 +48,7 @@ class Service:
         self.metrics, self.stopping = Metrics(), threading.Event()
         self.models = ModelStore(folder, Backend(backend) if backend else None)
         self._output = _output_of(folder)
-        self._handover = Handover(self._output.folder / "live") if self._output else None
+        self._handover = Handover(self._output.live) if self._output else None
         writable = self._handover if self._handover and _may_write(self._handover.folder) else None
         self.store = _open_store(store, writable)
         self.store_is_up = self.store is not None
